@@ -1,1 +1,5 @@
-fn main(){}
+//! The `hangar` binary.
+
+fn main() -> std::process::ExitCode {
+    hangar::cli::main()
+}

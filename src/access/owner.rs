@@ -1,0 +1,53 @@
+//! The owner's bearer token: given through the environment, or made once and kept in the state folder.
+
+use std::path::Path;
+
+use subtle::ConstantTimeEq;
+
+use crate::config::StateDir;
+use crate::error::{Code, OrProblem, Result};
+use crate::files;
+use crate::secret::Secret;
+
+#[derive(Clone, Debug)]
+pub struct OwnerToken(pub Secret);
+
+impl OwnerToken {
+    /// The token that this environment or state folder already has.
+    pub fn find(state: &StateDir) -> Result<Option<Self>> {
+        if let Some(token) = Secret::from_env("HANGAR_TOKEN") {
+            return Ok(Some(Self(token)));
+        }
+        match std::env::var_os("HANGAR_TOKEN_FILE").filter(|path| !path.is_empty()) {
+            Some(path) => Self::read(Path::new(&path)).map(Some),
+            None => Some(state.token_file()).filter(|path| path.exists()).map(|path| Self::read(&path)).transpose(),
+        }
+    }
+
+    pub fn find_or_create(state: &StateDir) -> Result<Self> {
+        if let Some(token) = Self::find(state)? {
+            return Ok(token);
+        }
+        let token = Secret::generate("hangar_");
+        files::replace_private_file(&state.token_file(), token.expose().as_bytes())?;
+        tracing::info!(path = %state.token_file().display(), "made the owner's token");
+        Ok(Self(token))
+    }
+
+    fn read(path: &Path) -> Result<Self> {
+        let file = path.display();
+        let text = files::read_text(path)
+            .or_problem(Code::ConfigInvalid, format_args!("cannot read the token file {file}"))?;
+        match text.trim() {
+            "" => Err(Code::ConfigInvalid
+                .because(format!("the token file {file} is empty"))
+                .hint("Put a long random token in it.")),
+            token => Ok(Self(Secret::new(token))),
+        }
+    }
+
+    pub fn matches(&self, presented: &Secret) -> bool {
+        // Comparing digests hides the length too.
+        self.0.fingerprint().as_bytes().ct_eq(presented.fingerprint().as_bytes()).into()
+    }
+}

@@ -1,0 +1,8 @@
+//! The actors, which own ordering, lifetimes and supervision. The decisions are made in the modules below them.
+
+pub mod mirror;
+pub mod pool;
+pub mod registry;
+pub mod session;
+pub mod store;
+pub mod supervisor;

@@ -1,0 +1,186 @@
+//! The Session actor: takes requests for one session, while its worker runs that session's turns one at a time.
+//!
+//! The queue is the `turns` table, and the actor keeps no state of its own. A handler writes to the store and signals
+//! the worker; the worker asks the store what to do next. A restart therefore needs no special case.
+
+mod conversation;
+mod slots;
+mod turn;
+mod worker;
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use actix::prelude::*;
+use tokio::sync::{Notify, watch};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tracing::Instrument;
+
+pub use slots::Slots;
+
+use super::supervisor::{Child, Node, Restart};
+use crate::copilot::proxy::Proxy;
+use crate::error::{Code, Result};
+use crate::files::off_thread;
+use crate::messages::Core;
+use crate::messages::mirror::MirrorMailbox;
+use crate::messages::pool::PoolMailbox;
+use crate::messages::session::{AbortTurn, DeleteSession, SubmitTurn};
+use crate::records::{SessionId, Turn, TurnId, TurnMode};
+use crate::store::turns::{self, Submission};
+use crate::store::{Created, sessions};
+use crate::workspace;
+
+/// What every session works with.
+pub struct Services {
+    pub core: Core,
+    pub mirror: Arc<dyn MirrorMailbox>,
+    pub pool: Arc<dyn PoolMailbox>,
+    pub proxy: Proxy,
+    pub slots: Slots,
+}
+
+/// How the handlers and the worker get each other's attention.
+#[derive(Default)]
+struct Signals {
+    /// The store may hold new work.
+    wake: Notify,
+    /// The store may hold a steer for the running turn.
+    steer: Notify,
+    /// This turn is to be aborted.
+    abort: watch::Sender<Option<TurnId>>,
+    deleted: CancellationToken,
+}
+
+impl Signals {
+    fn abort(&self, running: &Turn) {
+        self.abort.send_replace(Some(running.joined_turn_id.as_ref().unwrap_or(&running.id).clone()));
+    }
+}
+
+#[derive(Clone)]
+pub struct SessionActor {
+    id: SessionId,
+    services: Rc<Services>,
+    signals: Rc<Signals>,
+    activity: TaskTracker,
+}
+
+impl SessionActor {
+    pub fn factory(id: SessionId, services: Rc<Services>, activity: TaskTracker) -> impl FnMut(&Arc<Node>) -> Self {
+        move |_| Self { id: id.clone(), services: services.clone(), signals: Rc::default(), activity: activity.clone() }
+    }
+
+    /// Answers with a future that the supervisor watches, and that runs on if the caller goes away.
+    fn answer<T>(&self, reply: impl Future<Output = T> + 'static) -> ResponseActFuture<Self, T> {
+        Box::pin(reply.into_actor(self))
+    }
+
+    fn submit(
+        &self,
+        SubmitTurn { target, request, idempotency }: SubmitTurn,
+    ) -> Result<impl Future<Output = Result<Turn>> + use<>> {
+        self.services.slots.admit()?;
+        let Core { config, db, .. } = &self.services.core;
+        let (size, limit) = (request.prompt.len(), config.limits.prompt_bytes);
+        if size > limit.get() {
+            return Err(Code::PayloadTooLarge
+                .because(format!("the prompt has {size} bytes, and `limits.promptBytes` is {limit}")));
+        }
+        if request.prompt.trim().is_empty() {
+            return Err(Code::InvalidRequest.because("`prompt` is empty"));
+        }
+        let agent = config.agents.get(&target.session.agent)?;
+        let model = request.model.as_deref().or(target.session.model.as_deref()).unwrap_or(agent.model()).to_owned();
+        config.models.choose(&model)?;
+
+        let (mode, most_queued) = (request.mode, config.limits.queued_turns.get());
+        let submission = Submission { session: self.id.clone(), sender: target.caller.id, request, model, idempotency };
+        let accepted = db.write(move |tx| {
+            let turn = turns::accept(tx, &submission, most_queued)?;
+            let interrupts = mode == TurnMode::Interrupt && matches!(turn, Created::Now(_));
+            Ok((turn.into_inner(), if interrupts { turns::running(tx, &submission.session)? } else { None }))
+        });
+        // Signalled before the commit, the worker's write follows this one and shares its `fsync`.
+        self.signals.wake.notify_one();
+        if mode == TurnMode::Steer {
+            self.signals.steer.notify_one();
+        }
+        let signals = self.signals.clone();
+        Ok(async move {
+            let (turn, interrupted) = accepted.await?;
+            interrupted.inspect(|running| signals.abort(running));
+            Ok(turn)
+        })
+    }
+
+    async fn delete(self, DeleteSession { target, force }: DeleteSession) -> Result<()> {
+        let workspace = target.session.workspace;
+        let path = workspace.path.clone();
+        if !force && off_thread(move || Ok(workspace::holds_work(&workspace))).await? {
+            return Err(
+                Code::UnpublishedChanges.because(format!("{} has files that exist nowhere else", path.display()))
+            );
+        }
+        let id = self.id.clone();
+        let hidden = self.services.core.db.write(move |tx| {
+            turns::cancel_all_queued(tx, &id)?;
+            sessions::begin_deleting(tx, &id)?;
+            turns::running(tx, &id)
+        });
+        hidden.await?.inspect(|running| self.signals.abort(running));
+        self.signals.wake.notify_one();
+        self.signals.deleted.cancelled().await;
+        Ok(())
+    }
+}
+
+impl Actor for SessionActor {
+    type Context = Context<Self>;
+
+    fn started(&mut self, context: &mut Context<Self>) {
+        let span = tracing::info_span!(parent: None, "session", session_id = %self.id);
+        context.spawn(self.clone().work().instrument(span).into_actor(self));
+    }
+}
+
+impl Child for SessionActor {
+    const NAME: &'static str = "Session";
+    const RESTART: Restart = Restart::Transient;
+    const CAPACITY: usize = 1024;
+}
+
+impl Handler<SubmitTurn> for SessionActor {
+    type Result = ResponseActFuture<Self, Result<Turn>>;
+
+    fn handle(&mut self, message: SubmitTurn, _: &mut Context<Self>) -> Self::Result {
+        let accepted = self.submit(message);
+        self.answer(async { accepted?.await })
+    }
+}
+
+impl Handler<AbortTurn> for SessionActor {
+    type Result = ResponseActFuture<Self, Result<Option<Turn>>>;
+
+    fn handle(&mut self, AbortTurn { turn, .. }: AbortTurn, _: &mut Context<Self>) -> Self::Result {
+        let (id, signals, core) = (self.id.clone(), self.signals.clone(), &self.services.core);
+        let changes = core.streams.watch_turns(&id);
+        let cancelled = core.db.write(move |tx| turns::cancel(tx, &id, turn.as_ref()));
+        self.answer(async move {
+            let Some(turn) = cancelled.await? else { return Ok(None) };
+            if !turn.status.is_final() {
+                signals.abort(&turn);
+            }
+            Ok(Some(Arc::unwrap_or_clone(changes.until(turn, |turn| turn.status.is_final()).await)))
+        })
+    }
+}
+
+impl Handler<DeleteSession> for SessionActor {
+    type Result = ResponseActFuture<Self, Result<()>>;
+
+    fn handle(&mut self, message: DeleteSession, _: &mut Context<Self>) -> Self::Result {
+        self.answer(self.clone().delete(message))
+    }
+}

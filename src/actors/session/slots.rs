@@ -1,0 +1,78 @@
+//! The limit on running turns, and the way that they are wound down at shutdown.
+//!
+//! A session waits for one slot at a time, in one first-come queue, so a session with many turns cannot crowd out the rest.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tokio_util::task::task_tracker::TaskTrackerToken;
+
+use crate::error::{Code, Result};
+use crate::metrics::{Counted, METRICS};
+
+/// How long interrupted turns get to store their end. A full disk could keep them for ever.
+const TIME_TO_STOP: Duration = Duration::from_secs(3);
+
+#[derive(Clone)]
+pub struct Slots {
+    free: Arc<Semaphore>,
+    held: TaskTracker,
+    /// Cancelled when the grace period is over.
+    pub out_of_time: CancellationToken,
+}
+
+pub struct Slot {
+    _permit: OwnedSemaphorePermit,
+    _held: TaskTrackerToken,
+    _counted: Counted,
+}
+
+impl Slots {
+    pub fn new(count: u32) -> Self {
+        Self {
+            free: Semaphore::new(count as usize).into(),
+            held: TaskTracker::new(),
+            out_of_time: CancellationToken::new(),
+        }
+    }
+
+    /// Refuses once shutdown has begun.
+    pub fn admit(&self) -> Result<()> {
+        match self.free.is_closed() {
+            true => {
+                Err(Code::ShuttingDown.because("Hangar is letting its running turns finish, and takes no new work"))
+            }
+            false => Ok(()),
+        }
+    }
+
+    pub fn try_take(&self) -> Option<Slot> {
+        self.free.clone().try_acquire_owned().ok().map(|permit| self.slot(permit))
+    }
+
+    /// Never resolves once shutdown has begun.
+    pub async fn take(&self) -> Slot {
+        match self.free.clone().acquire_owned().await {
+            Ok(permit) => self.slot(permit),
+            Err(_) => std::future::pending().await,
+        }
+    }
+
+    fn slot(&self, permit: OwnedSemaphorePermit) -> Slot {
+        Slot { _permit: permit, _held: self.held.token(), _counted: Counted::within(&METRICS.turns_running) }
+    }
+
+    /// Starts no more turns, and interrupts those that are still running when `grace` resolves.
+    pub async fn drain(&self, grace: impl Future) {
+        self.free.close();
+        self.held.close();
+        tokio::select! {
+            () = self.held.wait() => {}
+            _ = grace => self.out_of_time.cancel(),
+        }
+        tokio::time::timeout(TIME_TO_STOP, self.held.wait()).await.ok();
+    }
+}

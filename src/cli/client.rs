@@ -1,0 +1,109 @@
+//! A client for Hangar's own REST API, and how a command finds the server to use.
+
+use std::time::Duration;
+
+use eventsource_stream::{Event, Eventsource};
+use futures_util::{Stream, StreamExt};
+use reqwest::{Method, RequestBuilder, Response};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::Local;
+use crate::access::OwnerToken;
+use crate::config::StateDir;
+use crate::error::{Code, OrProblem, Problem, Result};
+use crate::records::SessionId;
+use crate::secret::Secret;
+use crate::service::Service;
+
+pub struct Client {
+    http: reqwest::Client,
+    url: String,
+    token: Secret,
+}
+
+impl Client {
+    pub fn new(url: &str, token: OwnerToken) -> Result<Self> {
+        let mut builder = reqwest::Client::builder().connect_timeout(Duration::from_secs(10));
+        if url.starts_with("http://") {
+            // A proxy would see the token in the clear, and plain HTTP needs no CA bundle.
+            builder = builder.no_proxy().tls_certs_only([]);
+        }
+        let http = builder.build().or_problem(Code::ConfigInvalid, "cannot set up HTTPS")?;
+        Ok(Self { http, url: url.trim().trim_end_matches('/').into(), token: token.0 })
+    }
+
+    /// Uses `HANGAR_URL`, or the server that has the state folder, or else runs the service in this process.
+    pub(super) async fn find_or_start(local: &Local) -> Result<(Self, Option<Service>)> {
+        let state = local.state()?;
+        if let Some(url) = std::env::var("HANGAR_URL").ok().filter(|url| !url.is_empty()) {
+            return Ok((Self::with_known_token(&url, &state)?, None));
+        }
+        // A server that has just taken the lock needs a moment to say where it listens.
+        for _ in 0..100 {
+            match state.lock().map(drop).and_then(|()| Service::start(local.config()?, state.clone(), "127.0.0.1:0")) {
+                Ok(service) => return Ok((Self::new(&service.url, service.token.clone())?, Some(service))),
+                Err(Problem { code: Code::StateLocked, .. }) => {}
+                Err(problem) => return Err(problem),
+            }
+            if let Ok(url) = std::fs::read_to_string(state.url_file()) {
+                return Ok((Self::with_known_token(&url, &state)?, None));
+            }
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+        Err(Code::ServerUnreachable.because(format!("a Hangar has {}, and is not listening", state.root().display())))
+    }
+
+    fn with_known_token(url: &str, state: &StateDir) -> Result<Self> {
+        let missing = || Code::Unauthorized.because(format!("there is no token for {url}")).hint("Set HANGAR_TOKEN.");
+        Self::new(url, OwnerToken::find(state)?.ok_or_else(missing)?)
+    }
+
+    /// Whether the server is on this machine, and so can see this machine's folders.
+    pub fn is_local(&self) -> bool {
+        self.url.parse().is_ok_and(|url| crate::net::is_loopback(&url))
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
+        self.json(self.request(Method::GET, path)).await
+    }
+
+    pub async fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T> {
+        self.json(self.request(Method::POST, path).json(body)).await
+    }
+
+    /// Follows a session from now on. The stream ends when the connection does.
+    pub async fn events(&self, session: &SessionId) -> Result<impl Stream<Item = Event> + Unpin + use<>> {
+        let response = self.send(self.request(Method::GET, &format!("/v1/sessions/{session}/events"))).await?;
+        Ok(response.bytes_stream().eventsource().scan((), |(), event| std::future::ready(event.ok())))
+    }
+
+    fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        self.http.request(method, format!("{}{path}", self.url)).bearer_auth(self.token.expose())
+    }
+
+    async fn send(&self, request: RequestBuilder) -> Result<Response> {
+        let response =
+            request.send().await.or_problem(Code::ServerUnreachable, format_args!("cannot reach {}", self.url))?;
+        match response.status() {
+            status if status.is_success() => Ok(response),
+            status => Err(response
+                .json()
+                .await
+                .unwrap_or_else(|_| Code::ServerUnreachable.because(format!("{} answered {status}", self.url)))),
+        }
+    }
+
+    async fn json<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
+        self.send(request)
+            .await?
+            .json()
+            .await
+            .or_problem(Code::ServerUnreachable, format_args!("cannot read the reply from {}", self.url))
+    }
+}
+
+/// Text without the control characters through which it could command a terminal.
+pub fn printable(text: &str) -> String {
+    text.chars().filter(|c| !c.is_control() || matches!(c, '\n' | '\t')).collect()
+}

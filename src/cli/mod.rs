@@ -1,0 +1,87 @@
+//! The command line. Commands translate between a terminal and the service, and decide nothing.
+
+pub mod client;
+mod logging;
+mod run;
+mod serve;
+mod signals;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, Parser, Subcommand};
+
+use crate::config::{Config, StateDir};
+use crate::copilot::install;
+use crate::error::Result;
+
+/// Runs coding agents on the GitHub Copilot CLI runtime.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    local: Local,
+}
+
+/// Where this machine's Hangar keeps its things.
+#[derive(Args)]
+struct Local {
+    /// The JSON5 configuration [default: hangar.json5 in the platform's configuration folder, if it is there]
+    #[arg(long, global = true, env = "HANGAR_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The folder for the database, tokens and workspaces [default: the platform's data folder]
+    #[arg(long, global = true, env = "HANGAR_STATE_DIR", value_name = "DIR")]
+    state_dir: Option<PathBuf>,
+}
+
+impl Local {
+    fn config(&self) -> Result<Config> {
+        Config::load(self.config.clone())
+    }
+
+    fn state(&self) -> Result<StateDir> {
+        StateDir::open(self.state_dir.clone())
+    }
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the service
+    Serve(serve::Serve),
+    /// Send one prompt, and print the answer
+    Run(run::Run),
+    /// Manage the Copilot runtime
+    #[command(subcommand)]
+    Runtime(RuntimeCommand),
+}
+
+#[derive(Subcommand)]
+enum RuntimeCommand {
+    /// Install the pinned runtime with npm, and print its path
+    Install,
+}
+
+pub fn main() -> ExitCode {
+    let Cli { command, local } = Cli::parse();
+    logging::start(if matches!(command, Command::Serve(_)) {
+        "info,actix_server=warn"
+    } else {
+        "off,hangar::config=warn"
+    });
+    let result = actix::System::new().block_on(async {
+        match command {
+            Command::Serve(serve) => serve.execute(&local).await,
+            Command::Run(run) => run.execute(&local).await,
+            Command::Runtime(RuntimeCommand::Install) => {
+                println!("{}", install::install(&local.state()?).await?.display());
+                Ok(ExitCode::SUCCESS)
+            }
+        }
+    });
+    result.unwrap_or_else(|problem| {
+        eprintln!("error: {}", client::printable(&format!("{problem}\n hint: {}", problem.hint)));
+        ExitCode::FAILURE
+    })
+}

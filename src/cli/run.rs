@@ -1,0 +1,150 @@
+//! `hangar run`: one prompt, with the answer on standard output and progress on standard error.
+
+use std::io::{IsTerminal, Write, stderr, stdin, stdout};
+use std::process::ExitCode;
+
+use clap::Args;
+use futures_util::StreamExt;
+use serde_json::{Value, json};
+
+use super::Local;
+use super::client::{Client, printable};
+use super::signals::StopSignals;
+use crate::error::{Code, OrProblem, Problem, Result};
+use crate::records::{NewSession, NewTurn, Session, SessionId, Turn, TurnStatus};
+
+/// What a shell reports for a program that SIGINT ended.
+const ABORTED: u8 = 130;
+
+#[derive(Args)]
+pub struct Run {
+    /// What to ask; `-` reads it from standard input
+    prompt: String,
+    /// The model, as provider/id
+    #[arg(long)]
+    model: Option<String>,
+    /// The agent [default: main]
+    #[arg(long, conflicts_with = "session")]
+    agent: Option<String>,
+    /// Go on with an earlier session
+    #[arg(long, value_name = "ID")]
+    session: Option<String>,
+    /// Work in the agent's own or a private folder, not the current one
+    #[arg(long, conflicts_with = "session")]
+    scratch: bool,
+}
+
+impl Run {
+    pub(super) async fn execute(mut self, local: &Local) -> Result<ExitCode> {
+        if self.prompt == "-" {
+            self.prompt =
+                std::io::read_to_string(stdin()).or_problem(Code::InvalidRequest, "cannot read the prompt")?;
+        }
+        let mut signals = StopSignals::catch()?;
+        let (client, service) = Client::find_or_start(local).await?;
+        let result = self.converse(&client, &mut signals).await;
+        drop(client);
+        if let Some(service) = service {
+            // Another command may have found this process through the state folder, and have a turn running in it.
+            service.stop(signals.next()).await;
+        }
+        result
+    }
+
+    async fn open_session(&self, client: &Client) -> Result<SessionId> {
+        if let Some(id) = &self.session {
+            return Ok(id.as_str().into());
+        }
+        let here = (!self.scratch && client.is_local()).then(std::env::current_dir).transpose();
+        let request = NewSession {
+            agent: self.agent.as_deref().map(Into::into),
+            model: self.model.clone(),
+            title: self.prompt.trim().lines().next().map(|line| line.chars().take(80).collect()),
+            workspace_path: here.or_problem(Code::WorkspaceRefused, "cannot find the current folder")?,
+        };
+        match client.post::<Session>("/v1/sessions", &request).await {
+            Err(problem @ Problem { code: Code::WorkspaceRefused, .. }) => {
+                Err(problem.hint("Run it in a project's folder, or add --scratch."))
+            }
+            session => Ok(session?.id),
+        }
+    }
+
+    async fn converse(self, client: &Client, signals: &mut StopSignals) -> Result<ExitCode> {
+        let session = self.open_session(client).await?;
+        let mut events = client.events(&session).await?;
+        let request = NewTurn { prompt: self.prompt, model: self.model, ..NewTurn::default() };
+        let turn: Turn = client.post(&format!("/v1/sessions/{session}/turns"), &request).await?;
+        let path = format!("/v1/sessions/{session}/turns/{}", turn.id);
+        eprintln!("{} in session {session}", turn.model);
+
+        let mut draft = Draft::default();
+        let follow = async {
+            while let Some(event) = events.next().await {
+                let data: Value = serde_json::from_str(&event.data)?;
+                match event.event.as_str() {
+                    _ if data["turnId"] != turn.id.as_str() => {}
+                    "message.delta" => draft.add(data["text"].as_str().unwrap_or_default()),
+                    "message" => draft.end_message(),
+                    "turn.finished" => break,
+                    _ => {}
+                }
+            }
+            client.get::<Turn>(&format!("{path}?wait=true")).await
+        };
+        let turn = tokio::select! {
+            turn = follow => turn?,
+            () = signals.next() => {
+                client.post::<Value>(&format!("{path}/cancel"), &json!({})).await?;
+                return Ok(ABORTED.into());
+            }
+        };
+        draft.conclude(&turn.text);
+        match (turn.status, turn.error) {
+            (TurnStatus::Completed, _) => Ok(ExitCode::SUCCESS),
+            (TurnStatus::Aborted, _) => {
+                eprintln!("The turn was aborted.");
+                Ok(ABORTED.into())
+            }
+            (_, error) => Err(error.unwrap_or_else(|| {
+                Code::ShuttingDown.because("the server stopped first; the turn runs at its next start")
+            })),
+        }
+    }
+}
+
+/// The answer as it is written. Deltas are provisional, so only a terminal sees them; a pipe gets the final text alone.
+#[derive(Default)]
+struct Draft {
+    writing: String,
+    last_shown: String,
+}
+
+impl Draft {
+    fn add(&mut self, delta: &str) {
+        if stderr().is_terminal() {
+            eprint!("{}", printable(delta));
+            self.writing.push_str(delta);
+        }
+    }
+
+    fn end_message(&mut self) {
+        if !self.writing.is_empty() {
+            eprintln!();
+            self.last_shown = std::mem::take(&mut self.writing);
+        }
+    }
+
+    fn conclude(mut self, answer: &str) {
+        self.end_message();
+        let mut out = stdout();
+        // A closed pipe means that the reader has had enough.
+        match out.is_terminal() {
+            _ if answer.is_empty() => Ok(()),
+            true if self.last_shown == answer => Ok(()),
+            true => writeln!(out, "{}", printable(answer)),
+            false => writeln!(out, "{answer}"),
+        }
+        .ok();
+    }
+}

@@ -1,0 +1,70 @@
+//! Agents: named settings that inherit from `agents.defaults`.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::Deserialize;
+
+use super::StateDir;
+use crate::error::{Code, Result};
+use crate::records::AgentId;
+
+const DEFAULT_MODEL: &str = "github-copilot/auto";
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Agents {
+    pub defaults: AgentSettings,
+    pub entries: BTreeMap<AgentId, AgentSettings>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct AgentSettings {
+    pub model: Option<String>,
+    pub workspace: Option<PathBuf>,
+    pub copilot_home: Option<PathBuf>,
+    pub system_prompt: Option<String>,
+}
+
+/// One agent's settings, seen through inheritance.
+#[derive(Clone, Copy)]
+pub struct Agent<'a> {
+    pub id: &'a AgentId,
+    own: &'a AgentSettings,
+    defaults: &'a AgentSettings,
+}
+
+impl Agents {
+    pub fn get<'a>(&'a self, id: &'a AgentId) -> Result<Agent<'a>> {
+        let own = match self.entries.get(id) {
+            Some(own) => own,
+            None if *id == AgentId::main() => &self.defaults,
+            None => return Err(Code::AgentUnknown.because(format!("there is no agent {:?}", id.as_str()))),
+        };
+        Ok(Agent { id, own, defaults: &self.defaults })
+    }
+
+    /// Every agent, `main` first.
+    pub fn ids(&self) -> Vec<AgentId> {
+        let main = AgentId::main();
+        let others = self.entries.keys().filter(|id| **id != main).cloned();
+        [main.clone()].into_iter().chain(others).collect()
+    }
+}
+
+impl<'a> Agent<'a> {
+    /// The agent's own value of a setting, or else the default one.
+    pub fn setting<T>(self, pick: impl Fn(&'a AgentSettings) -> &'a Option<T>) -> Option<&'a T> {
+        pick(self.own).as_ref().or(pick(self.defaults).as_ref())
+    }
+
+    pub fn model(self) -> &'a str {
+        self.setting(|agent| &agent.model).map_or(DEFAULT_MODEL, String::as_str)
+    }
+
+    pub fn copilot_home(self, state: &StateDir) -> PathBuf {
+        let configured = self.setting(|agent| &agent.copilot_home).cloned();
+        configured.unwrap_or_else(|| state.agent(self.id).join("copilot"))
+    }
+}

@@ -1,0 +1,61 @@
+//! The limits on requests and turns.
+
+use std::num::{NonZeroU32, NonZeroU64, NonZeroUsize};
+use std::time::Duration;
+
+use serde::Deserialize;
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct Limits {
+    pub prompt_bytes: NonZeroUsize,
+    /// For each session.
+    pub queued_turns: NonZeroU32,
+    /// For all sessions together.
+    pub running_turns: NonZeroU32,
+    pub database_bytes: Option<NonZeroU64>,
+    pub silence_seconds: Seconds,
+    pub shutdown_grace_seconds: Seconds,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            prompt_bytes: const { NonZeroUsize::new(1 << 20).unwrap() },
+            queued_turns: const { NonZeroU32::new(100).unwrap() },
+            running_turns: const { NonZeroU32::new(1024).unwrap() },
+            database_bytes: None,
+            silence_seconds: Seconds::of(600),
+            shutdown_grace_seconds: Seconds::of(25),
+        }
+    }
+}
+
+impl Limits {
+    /// Room for the largest prompt with every byte written as a six-byte JSON escape.
+    pub fn body_bytes(&self) -> usize {
+        self.prompt_bytes.get().saturating_mul(6).saturating_add(64 << 10)
+    }
+}
+
+/// A length of time, written as a number of seconds that may have a fraction.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "f64")]
+pub struct Seconds(pub Duration);
+
+impl Seconds {
+    pub const fn of(seconds: u64) -> Self {
+        Self(Duration::from_secs(seconds))
+    }
+}
+
+impl TryFrom<f64> for Seconds {
+    type Error = &'static str;
+
+    fn try_from(seconds: f64) -> Result<Self, Self::Error> {
+        match (0.0..=1e9).contains(&seconds) {
+            true => Ok(Self(Duration::from_secs_f64(seconds))),
+            false => Err("expected a number of seconds from 0 to 1000000000"),
+        }
+    }
+}

@@ -1,0 +1,257 @@
+//! Reads the configuration file: JSON5, `${NAME}` from the environment, and errors that give the key's path.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use reqwest::header::{HeaderName, HeaderValue};
+use serde_json::Value;
+
+use super::Config;
+use super::models::COPILOT;
+use crate::error::{Code, OrProblem, Problem, Result};
+use crate::files;
+
+/// Sections of an OpenClaw configuration that describe things Hangar does not have.
+const OPENCLAW_SECTIONS: &[&str] = &[
+    "$schema",
+    "acp",
+    "approvals",
+    "audio",
+    "auth",
+    "bindings",
+    "broadcast",
+    "browser",
+    "canvasHost",
+    "channels",
+    "cli",
+    "commands",
+    "cron",
+    "diagnostics",
+    "discovery",
+    "env",
+    "hooks",
+    "logging",
+    "mcp",
+    "media",
+    "memory",
+    "messages",
+    "meta",
+    "nodeHost",
+    "plugins",
+    "secrets",
+    "session",
+    "skills",
+    "talk",
+    "telemetry",
+    "ui",
+    "update",
+    "web",
+    "wizard",
+];
+
+type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+impl Config {
+    /// Reads the named file, or else `hangar.json5` in the platform's configuration folder if it is there.
+    pub fn load(path: Option<PathBuf>) -> Result<Self> {
+        let usual = directories::ProjectDirs::from("", "", "hangar").map(|dirs| dirs.config_dir().join("hangar.json5"));
+        let mut config = match path.or(usual.filter(|path| path.exists())) {
+            Some(path) => Self::read(&path)?,
+            None => Self::default(),
+        };
+        if let Some(path) = std::env::var_os("HANGAR_RUNTIME_PATH").filter(|path| !path.is_empty()) {
+            config.runtime.path.get_or_insert(path.into());
+        }
+        Ok(config)
+    }
+
+    fn read(path: &Path) -> Result<Self> {
+        let doing = format!("cannot read {}", path.display());
+        let text = files::read_text(path).or_problem(Code::ConfigInvalid, &doing)?;
+        let source = std::path::absolute(path).or_problem(Code::ConfigInvalid, &doing)?;
+        let in_file =
+            |problem: Problem| Problem { detail: format!("{}: {}", path.display(), problem.detail), ..problem };
+        let mut config = Self::parse(&text, &|name| std::env::var(name).ok()).map_err(in_file)?;
+        config.anchor_paths(source.parent().unwrap_or(&source));
+        config.source = Some(source);
+        Ok(config)
+    }
+
+    pub fn parse(text: &str, environment: Environment) -> Result<Self> {
+        let mut tree: Value =
+            json5::from_str(text).map_err(|error| Code::ConfigInvalid.because(format!("not JSON5: {error}")))?;
+        let sections =
+            tree.as_object_mut().ok_or_else(|| Code::ConfigInvalid.because("expected one object, in { }"))?;
+        let skipped: Vec<_> = OPENCLAW_SECTIONS.iter().filter(|name| sections.shift_remove(**name).is_some()).collect();
+        if !skipped.is_empty() {
+            tracing::warn!(sections = ?skipped, "skipped configuration sections that only OpenClaw uses");
+        }
+        expand(&mut tree, "", environment)?;
+        let config: Self = serde_path_to_error::deserialize(tree).map_err(|error| explain(&error))?;
+        config.check()?;
+        Ok(config)
+    }
+
+    /// A relative path means the same wherever Hangar is started.
+    fn anchor_paths(&mut self, folder: &Path) {
+        let agents = [&mut self.agents.defaults].into_iter().chain(self.agents.entries.values_mut());
+        let paths = agents.flat_map(|agent| [&mut agent.workspace, &mut agent.copilot_home]);
+        for path in paths.chain([&mut self.runtime.path]).flatten() {
+            *path = match (path.strip_prefix("~"), std::env::home_dir()) {
+                (Ok(rest), Some(home)) => home.join(rest),
+                _ => folder.join(&*path),
+            };
+        }
+    }
+
+    fn check(&self) -> Result<()> {
+        let mut homes = HashMap::new();
+        for id in self.agents.ids() {
+            let key = format!("agents.entries.{id}");
+            let is_plain = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
+            if !(1..=64).contains(&id.as_str().len()) || !id.as_str().chars().all(is_plain) {
+                return Err(invalid(&key, "an agent's id is 1 to 64 letters, digits, `-` and `_`"));
+            }
+            let agent = self.agents.get(&id)?;
+            if let Some(model) = agent.setting(|agent| &agent.model) {
+                self.models
+                    .choose(model)
+                    .map_err(|problem| invalid(&format!("{key}.model"), &problem.detail).hint(problem.hint))?;
+            }
+            if let Some(other) =
+                agent.setting(|agent| &agent.copilot_home).and_then(|home| homes.insert(home.clone(), id.clone()))
+            {
+                return Err(invalid(
+                    &format!("{key}.copilotHome"),
+                    &format!("the agent {other} has this folder; each needs its own"),
+                ));
+            }
+        }
+        for (id, provider) in &self.models.providers {
+            let key = format!("models.providers.{id}");
+            if id == COPILOT || id.is_empty() || id.contains('/') {
+                return Err(invalid(&key, "a provider's id cannot be empty, contain `/` or be `github-copilot`"));
+            }
+            let url = &provider.base_url;
+            if !matches!(url.scheme(), "http" | "https") || !url.username().is_empty() || url.password().is_some() {
+                return Err(invalid(
+                    &format!("{key}.baseUrl"),
+                    "expected an http:// or https:// URL with no credentials in it",
+                ));
+            }
+            if provider.api_key.as_ref().is_some_and(|key| HeaderValue::try_from(key.expose()).is_err()) {
+                return Err(invalid(&format!("{key}.apiKey"), "a key cannot hold a line break or control character"));
+            }
+            for (name, value) in &provider.headers {
+                if HeaderName::try_from(name).is_err() || HeaderValue::try_from(value.expose()).is_err() {
+                    return Err(invalid(&format!("{key}.headers.{name}"), "not a valid HTTP header"));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn invalid(key: &str, why: &str) -> Problem {
+    Code::ConfigInvalid.because(format!("`{}`: {why}", key.trim_start_matches('.')))
+}
+
+fn expand(tree: &mut Value, key: &str, environment: Environment) -> Result<()> {
+    match tree {
+        Value::String(text) => *text = substitute(text, environment).map_err(|why| invalid(key, &why))?,
+        Value::Array(items) => {
+            for (index, item) in items.iter_mut().enumerate() {
+                expand(item, &format!("{key}[{index}]"), environment)?;
+            }
+        }
+        Value::Object(fields) => {
+            for (name, field) in fields {
+                expand(field, &format!("{key}.{name}"), environment)?;
+            }
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+/// Replaces each `${NAME}`. `$${` stands for a literal `${`.
+fn substitute(mut text: &str, environment: Environment) -> Result<String, String> {
+    let mut result = String::new();
+    while let Some((before, after)) = text.split_once("${") {
+        result.push_str(before);
+        if before.ends_with('$') {
+            result.push('{');
+            text = after;
+            continue;
+        }
+        let (name, rest) = after.split_once('}').ok_or("`${` is never closed; write `$${` for a literal one")?;
+        let value = environment(name).filter(|value| !value.is_empty());
+        result.push_str(&value.ok_or_else(|| format!("the environment variable {name} is unset or empty"))?);
+        text = rest;
+    }
+    Ok(result + text)
+}
+
+fn explain(error: &serde_path_to_error::Error<serde_json::Error>) -> Problem {
+    let (key, message) = (error.path().to_string(), error.inner().to_string());
+    if message.starts_with("unknown field") {
+        // serde quotes the unknown key, then each known one, in backticks.
+        let mut names = message.split('`').skip(1).step_by(2);
+        let unknown = names.next().unwrap_or_default().to_lowercase();
+        let nearest = names.min_by_key(|known| strsim::damerau_levenshtein(&unknown, &known.to_lowercase()));
+        return invalid(
+            &key,
+            &nearest.map_or("unknown key".into(), |known| format!("unknown key; the nearest known one is `{known}`")),
+        );
+    }
+    // serde quotes the string that it found, which may be a secret in the wrong place.
+    match (message.split_once(" \""), message.rsplit_once('"')) {
+        (Some((before, _)), Some((_, after))) => invalid(&key, &format!("{}{after}", before.trim_end_matches(':'))),
+        _ => invalid(&key, &message),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn environment(name: &str) -> Option<String> {
+        (name == "KEY").then(|| "sk-${OTHER}".into())
+    }
+
+    #[test]
+    fn a_mistake_is_named_with_its_path() {
+        let cases = [
+            ("{limits: {promtBytes: 1}}", "`limits.promtBytes`: unknown key; the nearest known one is `promptBytes`"),
+            ("{agent: {}}", "`agent`: unknown key; the nearest known one is `agents`"),
+            ("{runtime: {env: {A: '${GONE}'}}}", "`runtime.env.A`: the environment variable GONE is unset or empty"),
+            ("{runtime: {env: '${KEY}'}}", "`runtime.env`: invalid type: string, expected a map"),
+            (
+                "{agents: {entries: {'../x': {}}}}",
+                "`agents.entries.../x`: an agent's id is 1 to 64 letters, digits, `-` and `_`",
+            ),
+            (
+                "{agents: {defaults: {copilotHome: '/h'}, entries: {b: {}}}}",
+                "`agents.entries.b.copilotHome`: the agent main has this folder; each needs its own",
+            ),
+            ("[]", "expected one object, in { }"),
+        ];
+        for (text, detail) in cases {
+            assert_eq!(Config::parse(text, &environment).unwrap_err().detail, detail);
+        }
+    }
+
+    #[test]
+    fn variables_expand_once_and_not_in_skipped_sections() {
+        let config = Config::parse("{plugins: {a: '${GONE}'}, runtime: {env: {A: '<${KEY}>'}}}", &environment).unwrap();
+        assert_eq!(config.runtime.env["A"].expose(), "<sk-${OTHER}>");
+    }
+
+    proptest::proptest! {
+        #![proptest_config(crate::seeded())]
+        #[test]
+        fn escaped_text_comes_back_unchanged(text in "[a${}é]{0,12}") {
+            assert_eq!(substitute(&text.replace("${", "$${"), &environment), Ok(text));
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! The layout of the state folder, and the lock that gives it to one Hangar.
+
+use std::fs::{File, TryLockError};
+use std::path::{Path, PathBuf};
+
+use crate::error::{Code, OrProblem, Result};
+use crate::files;
+use crate::records::{AgentId, SessionId};
+
+#[derive(Clone, Debug)]
+pub struct StateDir(PathBuf);
+
+/// The kernel releases it when the process ends, however that happens.
+pub struct StateLock {
+    _file: File,
+}
+
+impl StateDir {
+    /// Opens the given folder or the platform's own, making it private if it is new.
+    pub fn open(path: Option<PathBuf>) -> Result<Self> {
+        let platform = || directories::ProjectDirs::from("", "", "hangar").map(|dirs| dirs.data_dir().to_owned());
+        let homeless = || Code::ConfigInvalid.because("this user has no home folder").hint("Give --state-dir.");
+        let path = path.or_else(platform).ok_or_else(homeless)?;
+        if !path.is_dir() {
+            files::create_private_dir(&path)?;
+        }
+        path.canonicalize().map(Self).or_problem(Code::StorageFailed, format_args!("cannot open {}", path.display()))
+    }
+
+    pub fn lock(&self) -> Result<StateLock> {
+        let doing = format!("cannot lock {}", self.0.display());
+        let file = File::create(self.0.join("lock")).or_problem(Code::StorageFailed, &doing)?;
+        match file.try_lock() {
+            Err(TryLockError::WouldBlock) => {
+                Err(Code::StateLocked.because(format!("another Hangar is using {}", self.0.display())))
+            }
+            result => result.map(|()| StateLock { _file: file }).or_problem(Code::StorageFailed, doing),
+        }
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn database(&self) -> PathBuf {
+        self.0.join("hangar.db")
+    }
+
+    pub fn token_file(&self) -> PathBuf {
+        self.0.join("token")
+    }
+
+    /// Holds the base URL of the Hangar that has the lock.
+    pub fn url_file(&self) -> PathBuf {
+        self.0.join("url")
+    }
+
+    pub fn runtimes(&self) -> PathBuf {
+        self.0.join("runtime")
+    }
+
+    pub fn agent(&self, id: &AgentId) -> PathBuf {
+        self.0.join("agents").join(id.as_str())
+    }
+
+    pub fn workspace(&self, id: &SessionId) -> PathBuf {
+        self.0.join("workspaces").join(id.as_str())
+    }
+}

@@ -1,0 +1,48 @@
+//! Finds the runtime: the configured path, then the pinned install, then `copilot` on PATH.
+
+use std::path::PathBuf;
+
+use tokio::sync::OnceCell;
+
+use super::install;
+use crate::config::{RuntimeSettings, StateDir};
+use crate::error::{Code, Result};
+use crate::files::off_thread;
+
+pub struct Locator {
+    configured: Option<PathBuf>,
+    auto_install: bool,
+    state: StateDir,
+    /// Hangar tries to install once. After a failure it only looks again, and so finds what the operator installs.
+    installed: OnceCell<Result<PathBuf>>,
+}
+
+impl Locator {
+    pub fn new(settings: &RuntimeSettings, state: &StateDir) -> Self {
+        Self {
+            configured: settings.path.clone(),
+            auto_install: settings.auto_install,
+            state: state.clone(),
+            installed: OnceCell::new(),
+        }
+    }
+
+    pub async fn program(&self) -> Result<PathBuf> {
+        if let Some(path) = &self.configured {
+            // The process starts in another folder.
+            return Ok(std::path::absolute(path).unwrap_or_else(|_| path.clone()));
+        }
+        let pinned = install::pinned_path(&self.state);
+        let found =
+            off_thread(move || Ok(Some(pinned).filter(|path| path.is_file()).or_else(|| which::which("copilot").ok())));
+        if let Some(program) = found.await? {
+            return Ok(program);
+        }
+        let missing = "no Copilot runtime is installed, and there is no `copilot` on PATH";
+        if !self.auto_install {
+            return Err(Code::CopilotSdkMissing.because(missing));
+        }
+        let installed = self.installed.get_or_init(|| install::install(&self.state)).await.clone();
+        installed.map_err(|problem| Code::CopilotSdkMissing.because(format!("{missing}; {}", problem.detail)))
+    }
+}

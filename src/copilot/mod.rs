@@ -1,0 +1,14 @@
+//! The doorway to the Copilot runtime: installing it, running it and speaking its protocol.
+
+pub mod auth;
+pub mod connection;
+pub mod event_log;
+pub mod events;
+mod frames;
+pub mod install;
+pub mod lease;
+pub mod locate;
+pub mod options;
+pub mod process;
+pub mod prompt;
+pub mod proxy;

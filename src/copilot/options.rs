@@ -1,0 +1,72 @@
+//! What the runtime is told about a session, at creation and again at every resume.
+//!
+//! Left alone, the runtime behaves like the interactive CLI: it runs a repository's hook files, starts its MCP servers
+//! and offers its own tools. All of that is switched off here, by name.
+
+use serde_json::{Value, json};
+
+use super::process::{ProcessSpec, empty_folder};
+use crate::config::ModelChoice;
+
+pub struct SessionOptions<'a> {
+    pub process: &'a ProcessSpec,
+    pub model: &'a ModelChoice,
+    pub system_prompt: &'a str,
+    /// The proxy's route for this session, where the model is a custom provider's.
+    pub provider_url: Option<&'a str>,
+}
+
+impl SessionOptions<'_> {
+    /// The parameters of `session.create` and `session.resume`. They hold the Copilot token.
+    pub fn to_params(&self) -> Value {
+        let mut params = json!({
+            "model": self.model.model.id,
+            "clientName": "hangar",
+            "streaming": true,
+            "systemMessage": { "mode": "replace", "content": self.system_prompt },
+            "workingDirectory": empty_folder(&self.process.home).to_string_lossy(),
+            "availableTools": ["custom:*"],
+            "continuePendingWork": false,
+            "customAgentsLocalOnly": true,
+            "embeddingCacheStorage": "in-memory",
+            "enableConfigDiscovery": false,
+            "enableFileHooks": false,
+            "enableHostGitOperations": false,
+            "enableOnDemandInstructionDiscovery": false,
+            "enableSessionStore": false,
+            "enableSessionTelemetry": false,
+            "enableSkills": false,
+            "isExperimentalMode": false,
+            "mcpOAuthTokenStorage": "in-memory",
+            "memory": { "enabled": false },
+            "skipEmbeddingRetrieval": true,
+        });
+        if let Some(token) = self.process.auth.token() {
+            params["gitHubToken"] = token.expose().into();
+        }
+        if let Some(url) = self.provider_url {
+            params["provider"] = json!({ "type": "openai", "wireApi": "completions", "baseUrl": url });
+            let model = &self.model.model;
+            for (name, limit) in
+                [("maxContextWindowTokens", model.context_window), ("maxOutputTokens", model.max_tokens)]
+            {
+                if let Some(limit) = limit {
+                    params["provider"][name] = limit.into();
+                }
+            }
+        }
+        params
+    }
+}
+
+/// The switches that only `session.options.update` takes.
+pub fn late_params() -> Value {
+    json!({
+        "coauthorEnabled": false,
+        "customAgentsLocalOnly": true,
+        "includedBuiltinSkills": [],
+        "installedPlugins": [],
+        "manageScheduleEnabled": false,
+        "skipCustomInstructions": true,
+    })
+}

@@ -1,0 +1,34 @@
+//! The text that Hangar itself puts before a model. Nothing in it changes from turn to turn, so prompt caches hit.
+
+use serde_json::json;
+
+use crate::records::TranscriptItem;
+
+const BASE: &str = "You are a coding agent that Hangar runs for a person or a team. Be accurate and brief. \
+                    Say what you do not know, and never claim to have done what you have not.";
+
+/// About a quarter of a 128,000-token context window.
+const SEED_BYTES: usize = 128 << 10;
+
+pub fn system(agent_prompt: Option<&str>, instructions: &[(&str, String)]) -> String {
+    let files = instructions.iter().map(|(name, text)| format!("The project's instructions, from {name}:\n\n{text}"));
+    [BASE].into_iter().chain(agent_prompt).map(str::to_owned).chain(files).collect::<Vec<_>>().join("\n\n")
+}
+
+/// A new runtime conversation's first prompt, led by as much of the transcript's end as fits.
+pub fn seeded(prompt: &str, newest_first: &[TranscriptItem]) -> String {
+    let mut room = SEED_BYTES;
+    let mut lines = Vec::new();
+    for item in newest_first {
+        let content = &item.content[..item.content.floor_char_boundary(SEED_BYTES / 4)];
+        let Some(left) = room.checked_sub(content.len()) else { break };
+        room = left;
+        // As JSON, one message cannot pass for two.
+        lines.push(json!({ "role": item.role, "content": content }).to_string());
+    }
+    lines.reverse();
+    format!(
+        "The end of our conversation so far, one JSON message a line:\n{}\n\nThe new message:\n{prompt}",
+        lines.join("\n")
+    )
+}

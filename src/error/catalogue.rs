@@ -1,0 +1,74 @@
+//! Every error code, with its HTTP status, title and general hint. `docs/errors.md` is generated from it.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+pub struct Entry {
+    pub status: u16,
+    pub title: &'static str,
+    pub hint: &'static str,
+}
+
+macro_rules! catalogue {
+    ($($code:ident $status:literal $title:literal $hint:literal;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display, strum::VariantArray)]
+        #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+        #[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
+        pub enum Code { $($code),* }
+
+        impl Code {
+            pub fn entry(self) -> Entry {
+                match self { $(Self::$code => Entry { status: $status, title: $title, hint: $hint }),* }
+            }
+        }
+    };
+}
+
+catalogue! {
+    // Requests
+    InvalidRequest 400 "Invalid request" "Correct the request; /docs/ describes every call.";
+    Unauthorized 401 "Not signed in" "Send `Authorization: Bearer TOKEN`. The owner's token is HANGAR_TOKEN, or the file `token` in the state folder.";
+    Forbidden 403 "Not allowed" "Ask an administrator for a role with that scope.";
+    NotFound 404 "Not found" "Check the path and its ids.";
+    MethodNotAllowed 405 "Method not allowed" "Use one of the methods in the Allow header.";
+    IdempotencyConflict 409 "Idempotency key reused" "Repeat the first body, or use a new key.";
+    PayloadTooLarge 413 "Too large" "Send less, or raise the limit in the configuration.";
+    QueueFull 429 "Too many queued turns" "Wait for a turn to end, cancel one, or raise `limits.queuedTurns`.";
+    Overloaded 503 "Overloaded" "Try again in a moment.";
+    OutcomeUnknown 503 "Outcome unknown" "Repeat the request; with the same Idempotency-Key it cannot happen twice.";
+    Starting 503 "Starting" "Try again in a moment.";
+    ShuttingDown 503 "Shutting down" "Try again once Hangar has restarted.";
+
+    // Sessions and turns
+    AgentUnknown 422 "Unknown agent" "Name an agent from `agents.entries`, or leave `agent` out for `main`.";
+    WorkspaceRefused 422 "Workspace refused" "Choose an existing folder that holds neither Hangar's state nor its configuration.";
+    UnpublishedChanges 409 "The workspace holds work" "Copy the work out first, or add `?force=true` to discard it.";
+    TurnInterrupted 503 "Turn interrupted" "Send another turn: the conversation goes on from what was stored.";
+    TurnSilent 504 "Turn went silent" "Send the prompt again. For a slow model, raise `limits.silenceSeconds`.";
+
+    // The runtime
+    CopilotSdkMissing 503 "No Copilot runtime" "Run `hangar runtime install`, or set HANGAR_RUNTIME_PATH.";
+    CopilotProtocolMismatch 503 "Unsupported Copilot runtime" "Run `hangar runtime install`, and unset HANGAR_RUNTIME_PATH and `runtime.path`.";
+    RuntimeInstallFailed 500 "Runtime not installed" "Check that `npm` is installed and reaches its registry, then run `hangar runtime install`.";
+    RuntimeCrashed 502 "The runtime stopped" "Send another turn: it resumes the conversation on a new process.";
+    RuntimeError 502 "The runtime reported an error" "Try again. If it repeats, look for the turn's id in the log.";
+
+    // Models
+    ModelUnknown 422 "Unknown model" "Write a model as `provider/id`, with `github-copilot` or a provider from `models.providers`.";
+    CopilotAuthMissing 422 "No Copilot credential" "Start Hangar with a token of an account that has Copilot: COPILOT_GITHUB_TOKEN=$(gh auth token). Or add your own model under `models.providers`.";
+    AddressRefused 422 "Address refused" "Use a public HTTPS address.";
+    HostUnreachable 502 "Host cannot be reached" "Check the address, and try again.";
+    ProviderUnauthorized 502 "The provider refused the key" "Check the provider's `apiKey`.";
+    ProviderUnreachable 502 "The provider cannot be reached" "Check the provider's `baseUrl`, and that its server is running.";
+    ProviderError 502 "The provider failed" "Check the provider's `baseUrl` and the model's id, or try again later.";
+
+    // The service
+    ConfigInvalid 500 "Invalid configuration" "Correct the setting; docs/configuration.md lists every key.";
+    StateLocked 500 "State folder in use" "Stop the other Hangar, or choose another --state-dir.";
+    DatabaseTooNew 500 "Database from a newer Hangar" "Run the newer version, or choose another --state-dir.";
+    ListenFailed 500 "Cannot listen" "Free the address, or choose another with --listen.";
+    ServerUnreachable 503 "Hangar cannot be reached" "Check HANGAR_URL, and that `hangar serve` is running.";
+    StorageFull 507 "Storage is full" "Free space on the state folder's disk, or raise `limits.databaseBytes`. What was acknowledged is safe.";
+    StorageFailed 500 "Storage failed" "Check the state folder's disk and permissions.";
+    Internal 500 "Internal error" "This is a fault in Hangar. Please report it, with the log.";
+}

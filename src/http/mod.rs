@@ -1,0 +1,71 @@
+//! The REST API. Handlers translate between HTTP and messages, and decide nothing.
+
+mod auth;
+mod events;
+mod observe;
+mod openapi;
+mod operations;
+mod problem;
+mod request;
+mod sessions;
+mod transcript;
+mod turns;
+
+use std::net::TcpListener;
+use std::sync::Arc;
+
+use actix_web::dev::Server;
+use actix_web::middleware::from_fn;
+use actix_web::{HttpServer, web};
+use tokio_util::sync::CancellationToken;
+use utoipa_actix_web::AppExt;
+use utoipa_actix_web::service_config::ServiceConfig;
+
+use crate::access::OwnerToken;
+use crate::messages::Core;
+use crate::messages::mirror::MirrorMailbox;
+use crate::messages::pool::PoolMailbox;
+use crate::messages::registry::RegistryMailbox;
+use crate::messages::supervisor::Tree;
+
+/// The service, as the handlers see it.
+pub struct App {
+    pub core: Core,
+    pub registry: Arc<dyn RegistryMailbox>,
+    pub mirror: Arc<dyn MirrorMailbox>,
+    pub pool: Arc<dyn PoolMailbox>,
+    pub tree: Arc<dyn Tree>,
+    pub owner: OwnerToken,
+    pub draining: CancellationToken,
+}
+
+type Hangar = web::Data<App>;
+
+/// Every handler. The OpenAPI document is made from this list too.
+fn routes(config: &mut ServiceConfig) {
+    config.configure(sessions::routes).configure(turns::routes).configure(transcript::routes);
+    config.service(events::stream_events).configure(operations::routes);
+}
+
+pub fn server(app: App, listener: TcpListener) -> std::io::Result<Server> {
+    let app = web::Data::new(app);
+    let server = HttpServer::new(move || {
+        actix_web::App::new()
+            .app_data(app.clone())
+            .configure(request::explain_bad_input)
+            .configure(openapi::routes)
+            .into_utoipa_app()
+            .configure(routes)
+            .into_app()
+            .default_service(web::to(openapi::no_such_route))
+            .wrap(from_fn(observe::observe))
+    });
+    // Handlers only wait on actors, so a few threads are plenty. Without half-closed connections, a reader that has gone is noticed at once.
+    let workers = std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2).min(4));
+    let server = server
+        .workers(workers)
+        .tcp_nodelay(true)
+        .h1_allow_half_closed(false)
+        .keep_alive(std::time::Duration::from_secs(120));
+    Ok(server.shutdown_timeout(2).disable_signals().listen(listener)?.run())
+}

@@ -1,0 +1,72 @@
+//! Health, metrics and the supervision tree.
+
+use actix_web::web::{Json, Path};
+use actix_web::{HttpResponse, get, post};
+use serde::Serialize;
+use utoipa::ToSchema;
+use utoipa_actix_web::service_config::ServiceConfig;
+
+use super::Hangar;
+use super::auth::{Allowed, to};
+use crate::error::{Code, Result};
+use crate::messages::Ask;
+use crate::messages::pool::CheckReady;
+use crate::messages::supervisor::ActorReport;
+use crate::metrics::METRICS;
+
+pub fn routes(config: &mut ServiceConfig) {
+    config.service(health).service(readiness).service(metrics).service(actors).service(inject_panic);
+}
+
+#[derive(Serialize, ToSchema)]
+struct Health {
+    status: &'static str,
+    version: &'static str,
+}
+
+const HEALTHY: Json<Health> = Json(Health { status: "ok", version: env!("CARGO_PKG_VERSION") });
+
+/// Is the process alive?
+#[utoipa::path(tag = "Operations", security(()), responses((status = OK, description = "It is", body = Health)))]
+#[get("/healthz")]
+async fn health() -> Json<Health> {
+    HEALTHY
+}
+
+/// Can turns run?
+///
+/// If not, the answer is 503 with the reason.
+#[utoipa::path(tag = "Operations", security(()), responses((status = OK, description = "They can", body = Health)))]
+#[get("/readyz")]
+async fn readiness(app: Hangar) -> Result<Json<Health>> {
+    if app.draining.is_cancelled() {
+        return Err(Code::ShuttingDown.because("Hangar is letting its running turns finish"));
+    }
+    app.pool.ask(CheckReady).await.map(|()| HEALTHY)
+}
+
+/// Read the Prometheus metrics
+#[utoipa::path(tag = "Operations", responses((status = OK, description = "OpenMetrics text", body = String, content_type = "application/openmetrics-text")))]
+#[get("/metrics")]
+async fn metrics(_: Allowed<to::Monitor>) -> HttpResponse {
+    HttpResponse::Ok().content_type("application/openmetrics-text; version=1.0.0; charset=utf-8").body(METRICS.render())
+}
+
+/// Read the live supervision tree
+#[utoipa::path(tag = "Operations", responses((status = OK, description = "The root", body = ActorReport)))]
+#[get("/v1/actors")]
+async fn actors(_: Allowed<to::Monitor>, app: Hangar) -> Json<ActorReport> {
+    Json(app.tree.report())
+}
+
+/// Make an actor panic
+///
+/// For rehearsing failures. It needs `gateway.faultInjection: true`.
+#[utoipa::path(tag = "Operations", responses((status = ACCEPTED, description = "The fault is in its mailbox")))]
+#[post("/v1/actors/{id}/panic")]
+async fn inject_panic(_: Allowed<to::Administer>, app: Hangar, id: Path<u64>) -> Result<HttpResponse> {
+    if !app.core.config.gateway.fault_injection {
+        return Err(Code::NotFound.because("fault injection is off").hint("Set `gateway.faultInjection: true`."));
+    }
+    app.tree.inject_panic(*id).map(|()| HttpResponse::Accepted().finish())
+}

@@ -1,0 +1,109 @@
+//! Reads a request's body, query and idempotency key, and says exactly what is wrong with a bad one.
+
+use actix_web::dev::Payload;
+use actix_web::http::header::CONTENT_LENGTH;
+use actix_web::{FromRequest, HttpRequest, web};
+use futures_util::future::LocalBoxFuture;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use utoipa::IntoParams;
+
+use super::Hangar;
+use crate::error::{Code, Problem, Result};
+use crate::records::Idempotency;
+use crate::secret::digest;
+
+const LONGEST_KEY: usize = 255;
+
+pub fn explain_bad_input(config: &mut web::ServiceConfig) {
+    config.app_data(
+        web::QueryConfig::default().error_handler(|error, _| Code::InvalidRequest.because(error.to_string()).into()),
+    );
+    config.app_data(
+        web::PathConfig::default().error_handler(|error, _| Code::NotFound.because(error.to_string()).into()),
+    );
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Wait {
+    /// Answers once the work has ended, instead of at once.
+    #[serde(default)]
+    pub wait: bool,
+}
+
+/// Documents the header that [`Body::idempotency`] reads.
+#[derive(IntoParams)]
+#[into_params(parameter_in = Header, names("Idempotency-Key"))]
+pub struct IdempotencyKey(
+    /// With the same key and body, a repeated request returns the first one's resource.
+    #[expect(dead_code, reason = "only the type is used")]
+    Option<String>,
+);
+
+/// A JSON body, whatever the content type, since `curl -d` sends another. An empty one stands for `{}`.
+pub struct Body<T> {
+    pub value: T,
+    key: Option<String>,
+}
+
+impl<T: Serialize> Body<T> {
+    /// The digest is of the parsed body, so spacing and the order of keys do not make it another.
+    pub fn idempotency(&self) -> Result<Option<Idempotency>> {
+        self.key
+            .clone()
+            .map(|key| Ok(Idempotency { key, body_digest: digest([serde_json::to_vec(&self.value)?]) }))
+            .transpose()
+    }
+}
+
+impl<T: DeserializeOwned + 'static> FromRequest for Body<T> {
+    type Error = Problem;
+    type Future = LocalBoxFuture<'static, Result<Self>>;
+
+    fn from_request(request: &HttpRequest, payload: &mut Payload) -> Self::Future {
+        let (request, payload) = (request.clone(), web::Payload::from_request(request, payload));
+        Box::pin(async move {
+            let key = request
+                .headers()
+                .get("idempotency-key")
+                .map(|key| String::from_utf8_lossy(key.as_bytes()).into_owned());
+            if key.as_ref().is_some_and(|key| !(1..=LONGEST_KEY).contains(&key.len())) {
+                return Err(Code::InvalidRequest.because(format!("an Idempotency-Key has 1 to {LONGEST_KEY} bytes")));
+            }
+            let limit =
+                request.app_data::<Hangar>().expect("the server registers the app").core.config.limits.body_bytes();
+            let too_large = || {
+                Code::PayloadTooLarge
+                    .because(format!("the body is over {limit} bytes, which follows from `limits.promptBytes`"))
+            };
+            if request.headers().get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok()) > Some(limit)
+            {
+                return Err(too_large());
+            }
+            let unreadable =
+                |error: actix_web::Error| Code::InvalidRequest.because(format!("cannot read the body: {error}"));
+            let bytes = payload
+                .await
+                .map_err(unreadable)?
+                .to_bytes_limited(limit)
+                .await
+                .map_err(|_| too_large())?
+                .map_err(unreadable)?;
+            Ok(Self { value: parse(&bytes)?, key })
+        })
+    }
+}
+
+fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    let invalid = |why: String| Code::InvalidRequest.because(format!("the body is not valid: {why}"));
+    let json = match bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii() {
+        [] => b"{}",
+        // serde would also take a struct's fields from an array, by position.
+        json @ [b'{', ..] => json,
+        _ => return Err(invalid("expected a JSON object".into())),
+    };
+    let mut reader = serde_json::Deserializer::from_slice(json);
+    let value = serde_path_to_error::deserialize(&mut reader).map_err(|error| invalid(error.to_string()))?;
+    reader.end().map(|()| value).map_err(|error| invalid(error.to_string()))
+}

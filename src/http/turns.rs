@@ -1,0 +1,108 @@
+//! Sending, reading and aborting turns.
+
+use actix_web::http::StatusCode;
+use actix_web::web::{Json, Path, Query};
+use actix_web::{HttpResponse, get, post};
+use serde::Serialize;
+use utoipa::ToSchema;
+use utoipa_actix_web::service_config::ServiceConfig;
+
+use super::Hangar;
+use super::auth::{Allowed, to};
+use super::request::{Body, IdempotencyKey, Wait};
+use crate::error::Result;
+use crate::messages::Ask;
+use crate::messages::session::{AbortTurn, SubmitTurn};
+use crate::records::{NewTurn, Page, Paging, SessionId, Turn, TurnId};
+use crate::store::turns;
+use crate::streams::TurnWatch;
+
+pub fn routes(config: &mut ServiceConfig) {
+    config.service(send_turn).service(list_turns).service(get_turn).service(cancel_turn).service(abort);
+}
+
+/// Waits for the turn where a watch is given. A shutdown can end the wait early, which `otherwise` then shows.
+async fn respond(turn: Turn, watch: Option<TurnWatch>, otherwise: StatusCode) -> HttpResponse {
+    let Some(watch) = watch else { return HttpResponse::build(otherwise).json(turn) };
+    let turn = watch.until(turn, |turn| turn.status.is_final()).await;
+    HttpResponse::build(if turn.status.is_final() { StatusCode::OK } else { StatusCode::ACCEPTED }).json(turn)
+}
+
+/// Send a prompt
+///
+/// The turn is stored before any answer, and runs whether or not the client stays.
+#[utoipa::path(
+    tag = "Turns",
+    params(Wait, IdempotencyKey),
+    request_body = NewTurn,
+    responses((status = OK, description = "The turn, ended", body = Turn), (status = ACCEPTED, description = "The turn, stored", body = Turn))
+)]
+#[post("/v1/sessions/{id}/turns")]
+async fn send_turn(
+    who: Allowed<to::Write>,
+    app: Hangar,
+    id: Path<SessionId>,
+    query: Query<Wait>,
+    body: Body<NewTurn>,
+) -> Result<HttpResponse> {
+    let target = who.writable(&app, &id).await?;
+    let watch = query.wait.then(|| app.core.streams.watch_turns(&id));
+    let turn = app.registry.ask(SubmitTurn { target, idempotency: body.idempotency()?, request: body.value }).await?;
+    Ok(respond(turn, watch, StatusCode::ACCEPTED).await)
+}
+
+/// List a session's turns, oldest first
+#[utoipa::path(tag = "Turns", params(Paging), responses((status = OK, description = "A page", body = Page<Turn>)))]
+#[get("/v1/sessions/{id}/turns")]
+async fn list_turns(
+    who: Allowed<to::Read>,
+    app: Hangar,
+    id: Path<SessionId>,
+    paging: Query<Paging>,
+) -> Result<Json<Page<Turn>>> {
+    let session = who.session(&app, &id).await?;
+    app.core.db.read(move |connection| turns::list(connection, &session.id, *paging)).await.map(Json)
+}
+
+/// Read a turn
+#[utoipa::path(
+    tag = "Turns",
+    params(Wait),
+    responses((status = OK, description = "The turn", body = Turn), (status = ACCEPTED, description = "Hangar stopped during the wait", body = Turn))
+)]
+#[get("/v1/sessions/{id}/turns/{turnId}")]
+async fn get_turn(
+    who: Allowed<to::Read>,
+    app: Hangar,
+    path: Path<(SessionId, TurnId)>,
+    query: Query<Wait>,
+) -> Result<HttpResponse> {
+    let session = who.session(&app, &path.0).await?;
+    let watch = query.wait.then(|| app.core.streams.watch_turns(&session.id));
+    let turn = app.core.db.read(move |connection| turns::get(connection, &session.id, &path.1)).await?;
+    Ok(respond(turn, watch, StatusCode::OK).await)
+}
+
+#[derive(Serialize, ToSchema)]
+struct Aborted {
+    /// The turn as it ended. Null where the session had nothing to abort.
+    turn: Option<Turn>,
+}
+
+/// Cancel one turn, queued or running
+#[utoipa::path(tag = "Turns", responses((status = OK, description = "It has ended", body = Aborted)))]
+#[post("/v1/sessions/{id}/turns/{turnId}/cancel")]
+async fn cancel_turn(who: Allowed<to::Write>, app: Hangar, path: Path<(SessionId, TurnId)>) -> Result<Json<Aborted>> {
+    let message = AbortTurn { target: who.writable(&app, &path.0).await?, turn: Some(path.1.clone()) };
+    Ok(Json(Aborted { turn: app.registry.ask(message).await? }))
+}
+
+/// Abort the session's present turn
+///
+/// The turns queued behind it go on.
+#[utoipa::path(tag = "Turns", responses((status = OK, description = "It has ended", body = Aborted)))]
+#[post("/v1/sessions/{id}/abort")]
+async fn abort(who: Allowed<to::Write>, app: Hangar, id: Path<SessionId>) -> Result<Json<Aborted>> {
+    let message = AbortTurn { target: who.writable(&app, &id).await?, turn: None };
+    Ok(Json(Aborted { turn: app.registry.ask(message).await? }))
+}

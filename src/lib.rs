@@ -1,0 +1,29 @@
+//! Hangar runs coding agents on the GitHub Copilot CLI runtime, as supervised actors behind a REST API.
+//!
+//! `docs/architecture.md` maps the modules and names the invariants that they keep.
+
+pub mod access;
+pub mod actors;
+pub mod child;
+pub mod cli;
+pub mod config;
+pub mod copilot;
+pub mod error;
+pub mod files;
+pub mod http;
+pub mod messages;
+pub mod metrics;
+pub mod net;
+pub mod records;
+pub mod secret;
+pub mod service;
+pub mod store;
+pub mod streams;
+pub mod workspace;
+
+/// Property tests try the same cases on every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(7420), failure_persistence: None, ..Config::default() }
+}

@@ -1,0 +1,24 @@
+//! Every typed message and its reply, in a file for each actor.
+//!
+//! Each file ends with that actor's mailbox: a trait for "accepts all of these". Callers hold the trait, so nothing but
+//! the service's root names an actor's type.
+
+mod mailbox;
+pub mod mirror;
+pub mod pool;
+pub mod registry;
+pub mod session;
+pub mod store;
+pub mod supervisor;
+
+pub(crate) use mailbox::mailbox;
+pub use mailbox::{Accepts, Ask, Reply};
+
+/// What every part of the service can reach.
+#[derive(Clone)]
+pub struct Core {
+    pub config: std::sync::Arc<crate::config::Config>,
+    pub state: crate::config::StateDir,
+    pub db: store::Db,
+    pub streams: crate::streams::Streams,
+}

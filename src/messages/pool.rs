@@ -1,0 +1,29 @@
+//! The ClientPool's messages.
+
+use actix::Message;
+
+use super::mailbox;
+use crate::copilot::lease::Lease;
+use crate::copilot::process::ProcessSpec;
+use crate::error::Result;
+use crate::records::SessionId;
+
+/// Lends a session its seat in a process that fits. None means that the pool is full for now.
+#[derive(Message)]
+#[rtype("Result<Option<Lease>>")]
+pub struct Acquire {
+    pub session: SessionId,
+    pub process: ProcessSpec,
+}
+
+/// Takes a session's conversation out of its process.
+#[derive(Message)]
+#[rtype("Result<()>")]
+pub struct Unload(pub SessionId);
+
+/// Succeeds if a runtime process can be started, and otherwise says why not.
+#[derive(Message)]
+#[rtype("Result<()>")]
+pub struct CheckReady;
+
+mailbox!(PoolMailbox: Acquire, Unload, CheckReady);

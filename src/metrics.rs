@@ -1,0 +1,97 @@
+//! Every Prometheus metric. Labels come from closed sets, never from a session, so their number is bounded.
+
+use std::sync::LazyLock;
+
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::Registry;
+
+pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
+
+type Labels<const N: usize> = [(&'static str, &'static str); N];
+type Histograms<L> = Family<L, Histogram, fn() -> Histogram>;
+
+/// From 10 µs to about 40 s.
+fn short_waits() -> Histogram {
+    Histogram::new(exponential_buckets(1e-5, 4.0, 12))
+}
+
+/// From 5 ms to about 20 minutes.
+fn long_waits() -> Histogram {
+    Histogram::new(exponential_buckets(0.005, 2.0, 19))
+}
+
+macro_rules! metrics {
+    ($($name:ident: $kind:ty = $new:expr, $help:literal;)*) => {
+        pub struct Metrics {
+            registry: Registry,
+            $(pub $name: $kind),*
+        }
+
+        impl Metrics {
+            fn new() -> Self {
+                let mut registry = Registry::with_prefix("hangar");
+                $(
+                    let $name: $kind = $new;
+                    registry.register(stringify!($name), $help, $name.clone());
+                )*
+                Self { registry, $($name),* }
+            }
+        }
+    };
+}
+
+metrics! {
+    actor_mailbox_depth: Family<Labels<1>, Gauge> = Family::default(), "Messages waiting, by actor type";
+    actor_messages: Family<Labels<2>, Counter> = Family::default(), "Messages handled, by actor and message type";
+    actor_queue_seconds: Histograms<Labels<1>> = Family::new_with_constructor(short_waits), "Time that a message waited in its mailbox";
+    actor_handle_seconds: Histograms<Labels<1>> = Family::new_with_constructor(short_waits), "Time that a handler held its actor";
+    actor_restarts: Family<Labels<1>, Counter> = Family::default(), "Failures that a supervisor handled";
+    actors_alive: Family<Labels<1>, Gauge> = Family::default(), "Actors running";
+
+    turns: Family<Labels<1>, Counter> = Family::default(), "Turns ended, by final status";
+    turns_running: Gauge = Gauge::default(), "Turns that hold a slot";
+    turn_seconds: Histogram = long_waits(), "Time from a turn's start to its end";
+    time_to_first_token_seconds: Histogram = long_waits(), "Time from a turn's start to its first delta";
+    tokens: Family<Labels<1>, Counter> = Family::default(), "Model tokens, by kind";
+
+    pool_processes: Gauge = Gauge::default(), "Runtime processes";
+    pool_sessions: Gauge = Gauge::default(), "Sessions loaded in a runtime process";
+    pool_spawns: Counter = Counter::default(), "Runtime processes started";
+
+    mirror_backlog: Gauge = Gauge::default(), "Transcript entries not yet stored";
+    mirror_failures: Counter = Counter::default(), "Failed attempts to store transcript entries";
+    store_commit_seconds: Histogram = short_waits(), "Time to run and commit one group of writes";
+    stream_readers: Gauge = Gauge::default(), "Open event streams";
+    stream_readers_dropped: Counter = Counter::default(), "Event streams closed for falling behind";
+
+    http_requests: Family<[(&'static str, String); 3], Counter> = Family::default(), "HTTP requests, by method, route and status";
+    http_request_seconds: Histograms<[(&'static str, String); 1]> = Family::new_with_constructor(short_waits), "Time to a response's headers, by route";
+}
+
+impl Metrics {
+    /// The OpenMetrics text.
+    pub fn render(&self) -> String {
+        let mut text = String::new();
+        prometheus_client::encoding::text::encode(&mut text, &self.registry).expect("a String accepts any write");
+        text
+    }
+}
+
+/// Counts one in a gauge for as long as it lives, through panics too.
+pub struct Counted(Gauge);
+
+impl Counted {
+    pub fn within(gauge: &Gauge) -> Self {
+        gauge.inc();
+        Self(gauge.clone())
+    }
+}
+
+impl Drop for Counted {
+    fn drop(&mut self) {
+        self.0.dec();
+    }
+}

@@ -1,0 +1,135 @@
+//! An HTTP client that connects only to addresses which the guard has checked, at every redirect.
+
+use std::error::Error;
+use std::net::SocketAddr;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use bytes::Bytes;
+use hyper_util::client::proxy::matcher::Matcher;
+use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use reqwest::header::{HeaderMap, LOCATION};
+use reqwest::{Client, Method, Response, StatusCode, redirect};
+use tokio::sync::OnceCell;
+use url::Url;
+
+use super::{Reach, is_loopback};
+use crate::error::{Code, OrProblem, Problem, Result, root_cause};
+use crate::files::off_thread;
+
+const MOST_REDIRECTS: usize = 5;
+
+/// `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY`, read as reqwest reads them.
+static OPERATOR_PROXY: LazyLock<Matcher> = LazyLock::new(Matcher::from_env);
+
+pub struct Outbound {
+    pub method: Method,
+    pub url: Url,
+    /// Applies to the URL's own origin. Any other must be public.
+    pub reach: Reach,
+    pub headers: HeaderMap,
+    /// Headers for the URL's own origin alone.
+    pub credentials: HeaderMap,
+    pub body: Bytes,
+}
+
+/// Keeps connections open. Each kind of path has a pool of its own, so that none borrows a laxer one's connection.
+#[derive(Clone, Default)]
+pub struct GuardedClient(Arc<[OnceCell<Client>; 4]>);
+
+#[derive(Clone, Copy)]
+enum Path {
+    Public,
+    PrivateTls,
+    PrivatePlain,
+    OperatorProxy,
+}
+
+impl GuardedClient {
+    /// Fails with `ADDRESS_REFUSED` or `HOST_UNREACHABLE`. Any status is a response.
+    pub async fn send(&self, request: Outbound) -> Result<Response> {
+        let mut url = request.url.clone();
+        let mut at_home = true;
+        for _ in 0..=MOST_REDIRECTS {
+            at_home &= url.origin() == request.url.origin();
+            let client = self.client_for(&url, if at_home { request.reach } else { Reach::Public }).await?;
+            let mut hop = client
+                .request(request.method.clone(), url.clone())
+                .headers(request.headers.clone())
+                .body(request.body.clone());
+            if at_home {
+                hop = hop.headers(request.credentials.clone());
+            }
+            let response = hop.send().await.map_err(|error| explain(&error, &url))?;
+            match redirection(&request.method, &response) {
+                Some(next) => url = next,
+                None => return Ok(response),
+            }
+        }
+        Err(Code::HostUnreachable.because(format!("more than {MOST_REDIRECTS} redirects")))
+    }
+
+    async fn client_for(&self, url: &Url, reach: Reach) -> Result<&Client> {
+        reach.check_url(url)?;
+        let path = match (reach, url.scheme()) {
+            _ if uses_operator_proxy(url) => Path::OperatorProxy,
+            (Reach::Public, _) => Path::Public,
+            (Reach::Private, "https") => Path::PrivateTls,
+            (Reach::Private, _) => Path::PrivatePlain,
+        };
+        // The proxy resolves the name, and may be the only one that can. What this machine can see is still checked.
+        if let (Path::OperatorProxy, Some(name)) = (path, url.domain())
+            && let Err(refusal @ Problem { code: Code::AddressRefused, .. }) = resolve(name, reach).await
+        {
+            return Err(refusal);
+        }
+        self.0[path as usize].get_or_try_init(|| off_thread(move || build(path))).await
+    }
+}
+
+fn build(path: Path) -> Result<Client> {
+    let builder = Client::builder().redirect(redirect::Policy::none()).connect_timeout(Duration::from_secs(10));
+    let builder = match path {
+        Path::Public => builder.no_proxy().dns_resolver(Reach::Public),
+        Path::PrivateTls => builder.no_proxy().dns_resolver(Reach::Private),
+        // Loading the CA bundle costs time and memory that plain HTTP has no use for.
+        Path::PrivatePlain => builder.no_proxy().dns_resolver(Reach::Private).tls_certs_only([]),
+        Path::OperatorProxy => builder,
+    };
+    builder.build().or_problem(Code::ConfigInvalid, "cannot set up HTTPS")
+}
+
+fn uses_operator_proxy(url: &Url) -> bool {
+    !is_loopback(url)
+        && url.origin().ascii_serialization().parse().is_ok_and(|origin| OPERATOR_PROXY.intercept(&origin).is_some())
+}
+
+/// Where to go next. A redirect that would turn a POST into a GET is left for the caller to see.
+fn redirection(method: &Method, response: &Response) -> Option<Url> {
+    let keeps_method = matches!(response.status(), StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT);
+    if !(keeps_method || method == Method::GET && response.status().is_redirection()) {
+        return None;
+    }
+    response.url().join(response.headers().get(LOCATION)?.to_str().ok()?).ok()
+}
+
+async fn resolve(name: &str, reach: Reach) -> Result<Vec<SocketAddr>> {
+    let found = tokio::net::lookup_host((name, 0))
+        .await
+        .or_problem(Code::HostUnreachable, format_args!("cannot resolve {name}"))?;
+    found.map(|address| reach.check_address(address.ip()).map(|()| address)).collect()
+}
+
+/// The connection goes to the very addresses that were checked, so a name cannot change its answer in between.
+impl Resolve for Reach {
+    fn resolve(&self, name: Name) -> Resolving {
+        let reach = *self;
+        Box::pin(async move { Ok(Box::new(resolve(name.as_str(), reach).await?.into_iter()) as Addrs) })
+    }
+}
+
+fn explain(error: &(dyn Error + 'static), url: &Url) -> Problem {
+    let cause = root_cause(error);
+    let unreachable = || Code::HostUnreachable.because(format!("{}: {cause}", url.origin().ascii_serialization()));
+    cause.downcast_ref::<Problem>().cloned().unwrap_or_else(unreachable)
+}

@@ -1,0 +1,7 @@
+//! Outbound HTTP to addresses that a person or a model chose.
+
+mod client;
+mod guard;
+
+pub use client::{GuardedClient, Outbound};
+pub use guard::{Reach, is_loopback};

@@ -1,0 +1,39 @@
+//! The events of a session's stream.
+
+use serde::Serialize;
+
+use super::{TurnId, TurnStatus, Usage};
+use crate::error::Problem;
+
+/// A change that is stored, and so can be replayed. `message` events are transcript items.
+#[derive(Serialize, strum::IntoStaticStr)]
+#[serde(untagged, rename_all_fields = "camelCase")]
+pub enum Event<'a> {
+    #[strum(serialize = "turn.started")]
+    TurnStarted {
+        turn_id: &'a TurnId,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        joined_turn_id: Option<&'a TurnId>,
+    },
+    #[strum(serialize = "turn.finished")]
+    TurnFinished {
+        turn_id: &'a TurnId,
+        status: TurnStatus,
+        text: &'a str,
+        usage: Usage,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        error: Option<&'a Problem>,
+    },
+    /// The runtime's side of the conversation was replaced, and seeded from the transcript.
+    #[strum(serialize = "session.rebound")]
+    SessionRebound { turn_id: &'a TurnId, reason: &'a str },
+}
+
+#[derive(Clone, Debug)]
+pub struct StoredEvent {
+    /// Rises by one within a session.
+    pub seq: i64,
+    pub kind: String,
+    /// JSON, on one line.
+    pub data: String,
+}

@@ -1,0 +1,15 @@
+//! What Hangar stores and shows, as plain data.
+
+mod event;
+mod ids;
+mod page;
+mod session;
+mod transcript;
+mod turn;
+
+pub use event::*;
+pub use ids::*;
+pub use page::*;
+pub use session::*;
+pub use transcript::*;
+pub use turn::*;

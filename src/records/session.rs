@@ -1,0 +1,64 @@
+//! A session: one conversation with one agent, in one workspace.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{AgentId, RuntimeSessionId, SessionId, UserId};
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Session {
+    pub id: SessionId,
+    pub agent: AgentId,
+    /// Absent where the session follows its agent's model.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
+    pub workspace: Workspace,
+    pub created_by: UserId,
+    #[schema(value_type = String, format = DateTime)]
+    pub created_at: Timestamp,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Workspace {
+    pub kind: WorkspaceKind,
+    #[schema(value_type = String)]
+    pub path: PathBuf,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema, strum::EnumString, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum WorkspaceKind {
+    /// Made for the session, and removed with it.
+    Private,
+    /// A person's folder, which Hangar never removes.
+    InPlace,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct NewSession {
+    /// `main` by default.
+    pub agent: Option<AgentId>,
+    /// `provider/id`.
+    pub model: Option<String>,
+    pub title: Option<String>,
+    /// An absolute path on the server, used in place. For administrators.
+    #[schema(value_type = Option<String>)]
+    pub workspace_path: Option<PathBuf>,
+}
+
+/// Where the runtime keeps its side of a session's conversation.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Binding {
+    pub runtime_id: RuntimeSessionId,
+    pub home: PathBuf,
+    /// Times that the runtime died while resuming this conversation.
+    pub resume_crashes: u32,
+}

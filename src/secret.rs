@@ -1,0 +1,56 @@
+//! The one type for credentials. It cannot be displayed or serialised, and it debugs as a placeholder.
+
+use secrecy::{ExposeSecret, SecretString};
+use serde::Deserialize;
+use sha2::{Digest, Sha256};
+
+/// Shorter values, such as the key `ollama`, are placeholders that ordinary text may contain.
+pub const SHORTEST_SECRET: usize = 16;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(transparent)]
+pub struct Secret(SecretString);
+
+impl Secret {
+    pub fn new(value: impl Into<String>) -> Self {
+        Self(value.into().into())
+    }
+
+    /// 244 bits from the operating system's generator, in hex.
+    pub fn generate(prefix: &str) -> Self {
+        let half = || uuid::Uuid::new_v4().simple();
+        Self::new(format!("{prefix}{}{}", half(), half()))
+    }
+
+    /// The variable's value, unless it is unset or blank.
+    pub fn from_env(name: &str) -> Option<Self> {
+        let value = std::env::var(name).ok()?;
+        Some(value.trim()).filter(|value| !value.is_empty()).map(Self::new)
+    }
+
+    pub fn expose(&self) -> &str {
+        self.0.expose_secret()
+    }
+
+    /// Identifies the value without revealing it.
+    pub fn fingerprint(&self) -> String {
+        digest([self.expose()])
+    }
+
+    pub fn mask(&self, text: String) -> String {
+        let value = self.expose();
+        if value.len() >= SHORTEST_SECRET && text.contains(value) { text.replace(value, "[secret]") } else { text }
+    }
+}
+
+/// SHA-256, in hex, of the parts joined by NUL.
+pub fn digest(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
+    let mut hasher = Sha256::new();
+    for (index, part) in parts.into_iter().enumerate() {
+        if index > 0 {
+            hasher.update([0]);
+        }
+        hasher.update(part);
+    }
+    hex::encode(hasher.finalize())
+}

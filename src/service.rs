@@ -1,0 +1,116 @@
+//! The root of the supervision tree: starts the actors and the listeners, and stops them in order.
+
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
+use std::sync::Arc;
+
+use actix_web::dev::ServerHandle;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::sync::Mutex;
+use tokio_util::sync::CancellationToken;
+
+use crate::access::OwnerToken;
+use crate::actors::mirror::TranscriptMirror;
+use crate::actors::pool::ClientPool;
+use crate::actors::registry::SessionRegistry;
+use crate::actors::session::{Services, Slots};
+use crate::actors::store::Store;
+use crate::actors::supervisor::{Node, supervise};
+use crate::config::{Config, StateDir, StateLock};
+use crate::copilot::proxy::Proxy;
+use crate::error::{Code, OrProblem, Result};
+use crate::messages::Core;
+use crate::messages::store::Db;
+use crate::streams::Streams;
+use crate::{files, http, store};
+
+pub struct Service {
+    pub url: String,
+    pub token: OwnerToken,
+    pub core: Core,
+    root: Arc<Node>,
+    slots: Slots,
+    draining: CancellationToken,
+    api: ServerHandle,
+    proxy: ServerHandle,
+    _lock: StateLock,
+}
+
+impl Service {
+    /// Must be called inside an actix system, whose thread then runs the actors.
+    pub fn start(config: Config, state: StateDir, listen: &str) -> Result<Self> {
+        let lock = state.lock()?;
+        // A crash leaves the last one behind.
+        std::fs::remove_file(state.url_file()).ok();
+        let token = OwnerToken::find_or_create(&state)?;
+        let (writer, readers) = store::open(&state.database(), config.limits.database_bytes)?;
+        let doing = format!("cannot listen on {listen}");
+        let listener = TcpListener::bind(listen).or_problem(Code::ListenFailed, &doing)?;
+        let url = local_url(listener.local_addr().or_problem(Code::ListenFailed, &doing)?);
+        let (proxy, proxy_server) = Proxy::bind()?;
+        raise_descriptor_limit();
+
+        let (root, streams) = (Node::root(), Streams::default());
+        let (writer, store_streams) = (Arc::new(Mutex::new(writer)), streams.clone());
+        let store = supervise(&root, None, move |_| Store::new(writer.clone(), store_streams.clone()));
+        let db = Db { store: Arc::new(store), readers };
+        let core = Core { config: Arc::new(config), state, db: db.clone(), streams };
+        let mirror = Arc::new(supervise(&root, None, move |_| TranscriptMirror::new(db.clone())));
+        let pool = Arc::new(supervise(&root, None, ClientPool::factory(core.clone())));
+        let slots = Slots::new(core.config.limits.running_turns.get());
+        let services =
+            Services { core: core.clone(), mirror: mirror.clone(), pool: pool.clone(), proxy, slots: slots.clone() };
+        let registry = Arc::new(supervise(&root, None, SessionRegistry::factory(services)));
+
+        let draining = CancellationToken::new();
+        let app = http::App {
+            core: core.clone(),
+            registry,
+            mirror,
+            pool,
+            tree: root.clone(),
+            owner: token.clone(),
+            draining: draining.clone(),
+        };
+        let api_server = http::server(app, listener).or_problem(Code::ListenFailed, &doing)?;
+        let (api, proxy) = (api_server.handle(), proxy_server.handle());
+        actix::spawn(api_server);
+        actix::spawn(proxy_server);
+        files::replace_private_file(&core.state.url_file(), url.as_bytes())?;
+        Ok(Self { url, token, core, root, slots, draining, api, proxy, _lock: lock })
+    }
+
+    /// Resolves if an actor that the service cannot do without has spent its restart budget.
+    pub async fn failed(&self) {
+        self.root.failed.cancelled().await;
+    }
+
+    /// Takes no new work, lets running turns finish until `grace` resolves, and stops. Queued turns wait for the next start.
+    pub async fn stop(self, grace: impl Future) {
+        self.draining.cancel();
+        self.slots.drain(grace).await;
+        self.core.streams.close();
+        self.api.stop(true).await;
+        // Writes commit in order, so this one returns after all the others.
+        self.core.db.write(|_| Ok(())).await.ok();
+        self.root.stop_children().await;
+        self.proxy.stop(false).await;
+        std::fs::remove_file(self.core.state.url_file()).ok();
+    }
+}
+
+/// How a client on this machine reaches a listener.
+fn local_url(mut address: SocketAddr) -> String {
+    if address.ip().is_unspecified() {
+        address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
+    }
+    format!("http://{address}")
+}
+
+/// Each loaded session costs the runtime four descriptors, and each streaming turn costs Hangar three.
+fn raise_descriptor_limit() {
+    let limit = getrlimit(Resource::Nofile);
+    let wanted = limit.maximum.unwrap_or(u64::MAX).min(65_536);
+    if limit.current.is_some_and(|current| current < wanted) {
+        setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit }).ok();
+    }
+}

@@ -1,0 +1,94 @@
+//! Opens and migrates the database, and lends connections for reading.
+
+use std::fs::OpenOptions;
+use std::num::NonZeroU64;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rusqlite::{Connection, ErrorCode};
+use rusqlite_migration::{M, Migrations};
+use tokio::sync::Semaphore;
+
+use super::Writer;
+use crate::error::{Code, OrProblem, Problem, Result};
+use crate::files::off_thread;
+
+/// A released migration never changes: add another.
+const MIGRATIONS: &[M] = &[M::up(include_str!("../../migrations/001_sessions.sql"))];
+
+const READERS: usize = 8;
+
+pub fn open(path: &Path, most_bytes: Option<NonZeroU64>) -> Result<(Writer, Readers)> {
+    let doing = format!("cannot open {}", path.display());
+    // SQLite gives its journal files the database's mode.
+    OpenOptions::new().append(true).create(true).mode(0o600).open(path).or_problem(Code::StorageFailed, &doing)?;
+    let mut connection = connect(path)?;
+    let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    if version as usize > MIGRATIONS.len() {
+        let detail =
+            format!("{} has schema {version}, and this Hangar knows up to {}", path.display(), MIGRATIONS.len());
+        return Err(Code::DatabaseTooNew.because(detail));
+    }
+    connection.execute_batch(
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY;
+         PRAGMA journal_size_limit = 67108864",
+    )?;
+    Migrations::from_slice(MIGRATIONS).to_latest(&mut connection).or_problem(Code::StorageFailed, &doing)?;
+    if let Some(bytes) = most_bytes {
+        let page: u32 = connection.pragma_query_value(None, "page_size", |row| row.get(0))?;
+        connection.pragma_update(None, "max_page_count", bytes.get().div_ceil(page.into()).cast_signed())?;
+    }
+    let readers =
+        Readers { path: path.to_owned().into(), idle: Arc::default(), turns: Arc::new(Semaphore::new(READERS)) };
+    Ok((Writer::new(connection), readers))
+}
+
+fn connect(path: &Path) -> Result<Connection> {
+    let connection = Connection::open(path)?;
+    connection.set_prepared_statement_cache_capacity(128);
+    Ok(connection)
+}
+
+/// In WAL mode a read neither waits for the writer nor delays it.
+#[derive(Clone)]
+pub struct Readers {
+    path: Arc<PathBuf>,
+    idle: Arc<Mutex<Vec<Connection>>>,
+    turns: Arc<Semaphore>,
+}
+
+impl Readers {
+    pub async fn read<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let readers = self.clone();
+        let turn = self.turns.clone().acquire_owned().await;
+        off_thread(move || {
+            let _turn = turn;
+            let idle = readers.idle.lock().pop();
+            let connection = idle.map_or_else(|| readers.connect(), Ok)?;
+            let result = query(&connection);
+            readers.idle.lock().push(connection);
+            result
+        })
+        .await
+    }
+
+    fn connect(&self) -> Result<Connection> {
+        let connection = connect(&self.path)?;
+        connection.pragma_update(None, "query_only", true)?;
+        Ok(connection)
+    }
+}
+
+impl From<rusqlite::Error> for Problem {
+    fn from(error: rusqlite::Error) -> Self {
+        match error.sqlite_error_code() {
+            Some(ErrorCode::DiskFull) => Code::StorageFull.because("the database cannot grow"),
+            _ => Code::StorageFailed.because(format!("the database failed: {error}")),
+        }
+    }
+}

@@ -1,0 +1,18 @@
+//! The only place with SQL. Each submodule is plain functions over a connection (reads) or a [`Tx`] (writes).
+
+pub mod bindings;
+mod columns;
+mod database;
+pub mod events;
+mod idempotency;
+mod paging;
+pub mod search;
+pub mod sessions;
+pub mod transcript;
+pub mod turns;
+mod writer;
+
+pub use database::{Readers, open};
+pub use idempotency::Created;
+pub use rusqlite::Connection;
+pub use writer::{Job, Tx, Writer};

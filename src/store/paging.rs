@@ -1,0 +1,32 @@
+//! Cuts a query's rows into pages, bounded in count and in bytes.
+
+use rusqlite::{Connection, Params, Row};
+
+use crate::error::Result;
+use crate::records::{Page, Paging};
+
+const PAGE_BYTES: usize = 8 << 20;
+
+/// The query's first column is the cursor. It needs no `LIMIT`: rows are read only as they are wanted.
+pub fn page<T>(
+    connection: &Connection,
+    sql: &str,
+    params: impl Params,
+    paging: Paging,
+    mut read: impl FnMut(&Row) -> rusqlite::Result<T>,
+) -> Result<Page<T>> {
+    let mut statement = connection.prepare_cached(sql)?;
+    let columns = statement.column_count();
+    let mut rows = statement.query(params)?;
+    let (mut items, mut bytes, mut cursor) = (Vec::new(), 0, 0_i64);
+    while let Some(row) = rows.next()? {
+        if items.len() == paging.limit.0 as usize || bytes > PAGE_BYTES {
+            return Ok(Page { items, next: Some(cursor.to_string()) });
+        }
+        bytes +=
+            (0..columns).filter_map(|column| row.get_ref(column).ok()?.as_bytes().ok()).map(<[u8]>::len).sum::<usize>();
+        cursor = row.get(0)?;
+        items.push(read(row)?);
+    }
+    Ok(Page { items, next: None })
+}

@@ -1,0 +1,78 @@
+//! Full-text search of transcripts.
+
+use rusqlite::Connection;
+
+use super::Tx;
+use super::columns::{Fetch, Json};
+use super::paging::page;
+use crate::error::Result;
+use crate::records::{Page, Paging, SearchHit, SessionId};
+
+/// Little enough that a turn's write never waits long behind the index.
+const BYTES_INDEXED_AT_ONCE: usize = 128 << 10;
+const EXCERPT_BYTES: usize = 240;
+
+/// The last event that the index has seen, and the last that there is.
+pub fn progress(connection: &Connection) -> Result<(i64, i64)> {
+    let newest = connection.value("SELECT coalesce(max(ordinal), 0) FROM events", [])?;
+    Ok((connection.value("SELECT ordinal FROM search_progress", [])?, newest))
+}
+
+/// Indexes the next messages, and returns the last event that it took, if there was one.
+pub fn advance(tx: &mut Tx) -> Result<Option<i64>> {
+    let mut statement = tx.prepare_cached(
+        "SELECT ordinal, content FROM events WHERE ordinal > (SELECT ordinal FROM search_progress) LIMIT 1000",
+    )?;
+    let mut rows = statement.query([])?;
+    let (mut bytes, mut reached) = (0, None::<i64>);
+    while bytes < BYTES_INDEXED_AT_ONCE
+        && let Some(row) = rows.next()?
+    {
+        reached = row.get(0)?;
+        if let Some(content) = row.get::<_, Option<String>>(1)? {
+            bytes += content.len();
+            // The tokenizer would stop at a NUL.
+            tx.run("INSERT INTO search (rowid, content) VALUES (?, ?)", (reached, content.replace('\0', " ")))?;
+        }
+    }
+    tx.run("UPDATE search_progress SET ordinal = coalesce(?, ordinal)", [reached]).map(|_| reached)
+}
+
+pub(super) fn forget(tx: &Tx, events: &[i64]) -> Result<()> {
+    tx.run("DELETE FROM search WHERE rowid IN (SELECT value FROM json_each(?))", [Json(events)]).map(drop)
+}
+
+/// Messages that contain every word of the query, newest first. No character in it has a special meaning.
+pub fn find(
+    connection: &Connection,
+    query: &str,
+    session: Option<&SessionId>,
+    paging: Paging,
+) -> Result<Page<SearchHit>> {
+    let words: Vec<_> = query.split(|c: char| c.is_whitespace() || c == '\0').filter(|word| !word.is_empty()).collect();
+    // A word shorter than a trigram is not in the index, and is looked for in the text itself.
+    let (indexed, short): (Vec<&str>, Vec<&str>) = words.iter().partition(|word| word.chars().count() >= 3);
+    let phrases: Vec<_> = indexed.iter().map(|word| format!("\"{}\"", word.replace('"', "\"\""))).collect();
+    let (source, cursor, matches) = match phrases.is_empty() {
+        true => ("events", "events.ordinal", "?1 = ''"),
+        false => ("search CROSS JOIN events ON events.ordinal = search.rowid", "search.rowid", "search MATCH ?1"),
+    };
+    let sql = format!(
+        "SELECT {cursor}, session_id, seq, turn_id, role, events.content
+         FROM {source} CROSS JOIN sessions ON sessions.id = session_id
+         WHERE {matches} AND {cursor} < ?2 AND kind = 'message' AND NOT deleting AND (?3 IS NULL OR session_id = ?3)
+           AND NOT EXISTS (SELECT 1 FROM json_each(?4) WHERE NOT instr(lower(events.content), lower(value)))
+         ORDER BY {cursor} DESC"
+    );
+    let params = (phrases.join(" "), paging.after.unwrap_or(i64::MAX), session, Json(short));
+    page(connection, &sql, params, paging, |row| {
+        let excerpt = excerpt(row.get_ref(5)?.as_str()?, words.first().unwrap_or(&""));
+        Ok(SearchHit { session_id: row.get(1)?, seq: row.get(2)?, turn_id: row.get(3)?, role: row.get(4)?, excerpt })
+    })
+}
+
+fn excerpt(content: &str, word: &str) -> String {
+    let found = content.to_lowercase().find(&word.to_lowercase()).unwrap_or(0);
+    let start = content.floor_char_boundary(found.saturating_sub(EXCERPT_BYTES / 3));
+    content[start..content.floor_char_boundary(start + EXCERPT_BYTES)].to_owned()
+}

@@ -1,0 +1,84 @@
+//! Sessions, from creation to their removal in steps.
+
+use rusqlite::{Connection, Row};
+
+use super::columns::{Fetch, Time};
+use super::idempotency::Key;
+use super::paging::page;
+use super::{Created, Tx};
+use crate::error::{Code, Result};
+use crate::records::{Idempotency, Page, Paging, Session, SessionId, Workspace};
+use crate::streams::Notice;
+
+/// Few enough that removing a long session does not hold up other writes.
+const ROWS_REMOVED_AT_ONCE: u32 = 1000;
+
+fn read(row: &Row) -> rusqlite::Result<Session> {
+    Ok(Session {
+        id: row.get("id")?,
+        agent: row.get("agent")?,
+        model: row.get("model")?,
+        title: row.get("title")?,
+        workspace: Workspace { kind: row.get("workspace_kind")?, path: row.get::<_, String>("workspace_path")?.into() },
+        created_by: row.get("created_by")?,
+        created_at: row.get::<_, Time>("created_at")?.0,
+    })
+}
+
+pub fn create(tx: &mut Tx, session: &Session, request: Option<&Idempotency>) -> Result<Created<Session>> {
+    let key = Key { caller: &session.created_by, target: "sessions", request };
+    if let Some(id) = key.spent_on(tx)? {
+        return get(tx, &id).map(Created::Earlier);
+    }
+    let Session { id, agent, model, title, workspace, created_by, created_at } = session;
+    tx.run(
+        "INSERT INTO sessions (id, agent, model, title, workspace_kind, workspace_path, created_by, created_at)
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        (id, agent, model, title, workspace.kind, workspace.path.to_str(), created_by, Time(*created_at)),
+    )?;
+    key.spend(tx, id, id)?;
+    get(tx, id).map(Created::Now)
+}
+
+pub fn get(connection: &Connection, id: &SessionId) -> Result<Session> {
+    let session = connection.first("SELECT * FROM sessions WHERE id = ? AND NOT deleting", [id], read)?;
+    session.ok_or_else(|| Code::NotFound.because(format!("there is no session {id}")))
+}
+
+/// Newest first.
+pub fn list(connection: &Connection, paging: Paging) -> Result<Page<Session>> {
+    let sql = "SELECT * FROM sessions WHERE ordinal < ? AND NOT deleting ORDER BY ordinal DESC";
+    page(connection, sql, [paging.after.unwrap_or(i64::MAX)], paging, read)
+}
+
+/// The sessions that need an actor: those with a turn that has not ended, and those being deleted.
+pub fn with_work(connection: &Connection) -> Result<Vec<SessionId>> {
+    let sql = "SELECT session_id FROM turns INDEXED BY turns_open WHERE NOT mirrored AND finished_at IS NULL
+               UNION SELECT id FROM sessions WHERE deleting";
+    connection.all(sql, [], |row| row.get(0))
+}
+
+/// Hides the session. Its actor removes the rest.
+pub fn begin_deleting(tx: &mut Tx, id: &SessionId) -> Result<()> {
+    tx.run("UPDATE sessions SET deleting = 1 WHERE id = ?", [id]).map(drop)
+}
+
+pub fn being_deleted(connection: &Connection, id: &SessionId) -> Result<Option<Session>> {
+    connection.first("SELECT * FROM sessions WHERE id = ? AND deleting", [id], read)
+}
+
+/// Removes some of a hidden session's rows, and says whether it is gone.
+pub fn remove_some(tx: &mut Tx, id: &SessionId) -> Result<bool> {
+    let some = (id, ROWS_REMOVED_AT_ONCE);
+    let sql = "DELETE FROM events WHERE ordinal IN (SELECT ordinal FROM events WHERE session_id = ? LIMIT ?) RETURNING ordinal";
+    let events = tx.all(sql, some, |row| row.get(0))?;
+    super::search::forget(tx, &events)?;
+    let turns =
+        tx.run("DELETE FROM turns WHERE ordinal IN (SELECT ordinal FROM turns WHERE session_id = ? LIMIT ?)", some)?;
+    if events.len().max(turns) == ROWS_REMOVED_AT_ONCE as usize {
+        return Ok(false);
+    }
+    tx.run("DELETE FROM sessions WHERE id = ?", [id])?;
+    tx.announce(Notice::SessionDeleted(id.clone()));
+    Ok(true)
+}

@@ -1,0 +1,82 @@
+//! Turns. The table is each session's queue, and `transitions` is the only way that a status changes.
+
+#[cfg(test)]
+mod tests;
+mod transitions;
+
+use rusqlite::{Connection, Row};
+
+pub use transitions::*;
+
+use super::columns::{Fetch, Json, Time};
+use super::paging::page;
+use crate::error::{Code, Problem, Result};
+use crate::records::{Page, Paging, SessionId, Turn, TurnId};
+
+/// A session's turns that have not ended, through the index that holds little else.
+const OPEN: &str = "turns INDEXED BY turns_open WHERE session_id = ?1 AND NOT mirrored AND finished_at IS NULL";
+
+fn read(row: &Row) -> rusqlite::Result<Turn> {
+    let time = |column| row.get::<_, Option<Time>>(column).map(|time| time.map(|time| time.0));
+    Ok(Turn {
+        id: row.get("id")?,
+        session_id: row.get("session_id")?,
+        status: row.get("status")?,
+        mode: row.get("mode")?,
+        prompt: row.get("prompt")?,
+        model: row.get("model")?,
+        text: row.get("text")?,
+        usage: row.get::<_, Json<_>>("usage")?.0,
+        error: row.get::<_, Option<Json<Problem>>>("error")?.map(|error| error.0),
+        joined_turn_id: row.get("joined_turn_id")?,
+        sender: row.get("sender")?,
+        created_at: row.get::<_, Time>("created_at")?.0,
+        started_at: time("started_at")?,
+        finished_at: time("finished_at")?,
+    })
+}
+
+pub fn get(connection: &Connection, session: &SessionId, id: &TurnId) -> Result<Turn> {
+    let turn = connection.first("SELECT * FROM turns WHERE id = ? AND session_id = ?", (id, session), read)?;
+    turn.ok_or_else(|| Code::NotFound.because(format!("this session has no turn {id}")))
+}
+
+/// Oldest first.
+pub fn list(connection: &Connection, session: &SessionId, paging: Paging) -> Result<Page<Turn>> {
+    let sql = "SELECT * FROM turns WHERE session_id = ? AND ordinal > ? ORDER BY ordinal";
+    page(connection, sql, (session, paging.after.unwrap_or(0)), paging, read)
+}
+
+/// The turn that has the session, as opposed to those that joined it.
+pub fn running(connection: &Connection, session: &SessionId) -> Result<Option<Turn>> {
+    connection.first(
+        &format!("SELECT * FROM {OPEN} AND status = 'running' AND joined_turn_id IS NULL"),
+        [session],
+        read,
+    )
+}
+
+pub fn next_queued(connection: &Connection, session: &SessionId) -> Result<Option<Turn>> {
+    let next =
+        format!("SELECT ordinal FROM {OPEN} AND status = 'queued' ORDER BY mode != 'interrupt', ordinal LIMIT 1");
+    connection.first(&format!("SELECT * FROM turns WHERE ordinal = ({next})"), [session], read)
+}
+
+/// Turns whose messages may not all be in the transcript, in the order that they started.
+pub fn unmirrored(connection: &Connection) -> Result<Vec<(SessionId, TurnId)>> {
+    let sql = "SELECT session_id, id FROM turns INDEXED BY turns_open
+               WHERE NOT mirrored AND started_at IS NOT NULL AND joined_turn_id IS NULL ORDER BY started_at";
+    connection.all(sql, [], |row| row.try_into())
+}
+
+/// An unmirrored turn, then those that joined it. Empty where there is nothing left to mirror.
+pub fn unmirrored_group(connection: &Connection, session: &SessionId, id: &TurnId) -> Result<Vec<Turn>> {
+    let sql =
+        "SELECT * FROM turns INDEXED BY turns_open WHERE session_id = ? AND NOT mirrored AND ? IN (id, joined_turn_id)
+               ORDER BY joined_turn_id IS NOT NULL, ordinal";
+    connection.all(sql, (session, id), read)
+}
+
+pub fn any_queued(connection: &Connection, session: &SessionId) -> Result<bool> {
+    connection.value(&format!("SELECT EXISTS (SELECT 1 FROM {OPEN} AND status = 'queued')"), [session])
+}

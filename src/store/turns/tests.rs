@@ -1,0 +1,81 @@
+//! Drives the turn's state machine with arbitrary steps.
+
+use proptest::prelude::*;
+
+use super::*;
+use crate::records::{Ending, NewTurn, Session, TurnMode, TurnStatus, Workspace, WorkspaceKind};
+use crate::store::{Tx, Writer, events, sessions};
+
+#[derive(Clone, Copy, Debug)]
+enum Step {
+    Submit(TurnMode),
+    Claim,
+    Join,
+    Cancel(usize),
+    Finish,
+}
+
+fn step() -> impl Strategy<Value = Step> {
+    let mode = prop_oneof![Just(TurnMode::Followup), Just(TurnMode::Steer), Just(TurnMode::Interrupt)];
+    prop_oneof![3 => mode.prop_map(Step::Submit), 2 => Just(Step::Claim), 1 => Just(Step::Join), 1 => (0..9_usize).prop_map(Step::Cancel), 1 => Just(Step::Finish)]
+}
+
+fn take(tx: &mut Tx, session: &SessionId, step: Step) -> Result<Vec<Turn>> {
+    let before = list(tx, session, Paging::default())?.items;
+    match (step, running(tx, session)?) {
+        (Step::Submit(mode), _) => {
+            let request = NewTurn { mode, ..NewTurn::default() };
+            accept(
+                tx,
+                &Submission {
+                    session: session.clone(),
+                    sender: "u".into(),
+                    request,
+                    model: "m".into(),
+                    idempotency: None,
+                },
+                100,
+            )?;
+        }
+        (Step::Claim, _) => drop(claim(tx, session, true)?),
+        (Step::Join, Some(host)) => drop(join_steers(tx, &host)?),
+        (Step::Cancel(index), _) => drop(cancel(tx, session, before.get(index).map(|turn| &turn.id))?),
+        (Step::Finish, Some(host)) => finish(tx, session, &host.id, &Ending::Completed.into())?,
+        (_, None) => {}
+    }
+    let after = list(tx, session, Paging::default())?.items;
+    assert!(
+        before.iter().zip(&after).all(|(before, after)| !before.status.is_final() || before.status == after.status)
+    );
+    assert!(
+        after.iter().filter(|turn| turn.status == TurnStatus::Running && turn.joined_turn_id.is_none()).count() <= 1
+    );
+    Ok(after)
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 48, ..crate::seeded() })]
+    #[test]
+    fn one_turn_runs_at_a_time_and_each_ends_exactly_once(steps in prop::collection::vec(step(), 1..24)) {
+        let (mut writer, _folder) = Writer::scratch();
+        let workspace = Workspace { kind: WorkspaceKind::Private, path: "/w".into() };
+        let session = Session { id: "s".into(), agent: "a".into(), model: None, title: None, workspace, created_by: "u".into(), created_at: jiff::Timestamp::now() };
+        let (turns, events) = writer.write(move |tx| {
+            sessions::create(tx, &session, None)?;
+            let drain = [Step::Claim, Step::Finish].repeat(steps.len());
+            let mut turns = Vec::new();
+            for step in steps.into_iter().chain(drain) {
+                turns = take(tx, &session.id, step)?;
+            }
+            Ok((turns, events::after(tx, &session.id, 0)?))
+        }).unwrap();
+
+        assert!(events.iter().map(|event| event.seq).eq(1..=events.len() as i64));
+        for turn in &turns {
+            let own = format!("{{\"turnId\":\"{}\"", turn.id);
+            assert_eq!(events.iter().filter(|event| event.kind == "turn.finished" && event.data.starts_with(&own)).count(), 1);
+        }
+        let followups = turns.iter().filter(|turn| turn.mode == TurnMode::Followup && turn.started_at.is_some());
+        assert!(followups.map(|turn| events.iter().position(|event| event.data.contains(turn.id.as_str()))).is_sorted());
+    }
+}
