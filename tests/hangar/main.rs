@@ -1,0 +1,23 @@
+//! Whole stories told over HTTP to the real binary and the real Copilot runtime; only the model is fake.
+//!
+//! They share one test binary, since linking one for each topic would take longer than running them.
+
+mod address_guard;
+mod configuration;
+mod crashes;
+mod http;
+mod idempotency;
+mod isolation;
+mod limits;
+mod observability;
+mod pool;
+mod providers;
+mod run_command;
+mod runtime;
+mod shutdown;
+mod streams;
+mod supervision;
+mod support;
+mod transcript;
+mod turns;
+mod workspaces;

@@ -1,0 +1,73 @@
+//! `hangar run`, with a server and without one.
+
+use serde_json::json;
+
+use crate::support::{Hangar, Reply, Site, text};
+
+#[tokio::test]
+async fn with_no_server_it_runs_the_turn_itself_in_the_current_folder() {
+    let site = Site::new().without_env("HANGAR_TOKEN");
+    site.write("project/AGENTS.md", "Indent with tabs.");
+
+    let outcome = site.run(&["run", "stream 3"]).await;
+
+    assert!(outcome.success, "{outcome:#?}");
+    assert_eq!(outcome.stdout, "[0][1][2]\n");
+    assert!(site.model.request(0).await.mentions("Indent with tabs."));
+}
+
+#[tokio::test]
+async fn it_finds_a_running_server_through_the_state_folder_and_can_continue_a_session() {
+    let hangar = Site::new().without_env("HANGAR_TOKEN").serve().await;
+    let token = std::fs::read_to_string(hangar.site.state().join("token")).unwrap();
+
+    assert_eq!(hangar.site.run(&["run", "one"]).await.stdout, "echo: one\n");
+    let session = hangar.with_token(token.trim()).list("/v1/sessions").await.remove(0);
+    let next = hangar.site.run(&["run", "two", "--session", text(&session["id"])]).await;
+
+    assert_eq!(session["workspace"]["path"], json!(hangar.site.path("project")));
+    assert_eq!(next.stdout, "echo: two\n");
+    assert_eq!(hangar.model().asked("two").await.said_by("user"), ["one", "two"]);
+}
+
+#[tokio::test]
+async fn it_uses_the_server_that_the_environment_names() {
+    let hangar = Hangar::start().await;
+    let laptop = Site::new().env("HANGAR_URL", hangar.url());
+
+    let outcome = laptop.run(&["run", "hello", "--scratch"]).await;
+
+    assert_eq!(outcome.stdout, "echo: hello\n", "{outcome:#?}");
+    let session = hangar.list("/v1/sessions").await.remove(0);
+    let private = hangar.site.state().join("workspaces").join(text(&session["id"]));
+    assert_eq!(session["workspace"]["path"], json!(private));
+}
+
+#[tokio::test]
+async fn the_address_left_by_a_killed_server_does_not_mislead_it() {
+    let mut hangar = Hangar::start().await;
+    hangar.kill().await;
+
+    let outcome = hangar.site.run(&["run", "hello"]).await;
+
+    assert_eq!(outcome.stdout, "echo: hello\n", "{outcome:#?}");
+}
+
+#[tokio::test]
+async fn with_no_credential_it_says_in_a_few_lines_how_to_get_one() {
+    let outcome = Site::new().run(&["run", "hello", "--model", "github-copilot/gpt-test"]).await;
+
+    assert!(!outcome.success && outcome.stdout.is_empty(), "{outcome:#?}");
+    assert!(outcome.stderr.contains("COPILOT_GITHUB_TOKEN=$(gh auth token)"), "{outcome:#?}");
+    assert!(outcome.stderr.lines().count() <= 10, "{outcome:#?}");
+}
+
+#[tokio::test]
+async fn a_failed_turn_is_a_failed_command() {
+    let site = Site::scripted(|_| Reply::status(401, json!({ "error": { "message": "no" } })));
+
+    let outcome = site.run(&["run", "hello"]).await;
+
+    assert!(!outcome.success && outcome.stdout.is_empty(), "{outcome:#?}");
+    assert!(outcome.stderr.contains("PROVIDER_UNAUTHORIZED"), "{outcome:#?}");
+}

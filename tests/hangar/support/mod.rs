@@ -1,0 +1,23 @@
+//! What the stories stand on: the real binary in a scratch folder, a client for it, and a fake model.
+
+mod actors;
+mod api;
+mod events;
+mod metrics;
+pub mod model;
+pub mod process;
+mod runtime;
+mod server;
+mod session;
+mod site;
+mod tap;
+mod wait;
+
+pub use api::{Api, text};
+pub use events::{Event, deltas, stored_ids};
+pub use model::{Model, Reply};
+pub use runtime::runtime_path;
+pub use server::Hangar;
+pub use site::{PROVIDER_KEY, Site, TOKEN};
+pub use tap::Tap;
+pub use wait::{eventually, in_time, until};

@@ -1,0 +1,163 @@
+//! What a script can make the fake model do, and how that is played on the wire.
+
+use std::collections::VecDeque;
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use actix_web::HttpResponse;
+use actix_web::http::StatusCode;
+use bytes::Bytes;
+use serde_json::{Value, json};
+
+use super::Request;
+
+/// The usage that every finished reply reports.
+pub const INPUT_TOKENS: u64 = 11;
+pub const OUTPUT_TOKENS: u64 = 7;
+
+pub struct Reply {
+    status: StatusCode,
+    headers: Vec<(&'static str, String)>,
+    steps: VecDeque<Step>,
+}
+
+enum Step {
+    Send(Bytes),
+    Pause(Duration),
+    Hold,
+    Cut,
+}
+
+impl Reply {
+    pub fn text(text: impl Into<String>) -> Self {
+        Self::deltas([text.into()])
+    }
+
+    pub fn deltas(pieces: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let delta = |piece: String| json!({ "role": "assistant", "content": piece });
+        Self::stream(pieces.into_iter().map(Into::into).map(delta), "stop")
+    }
+
+    /// `count` deltas that all differ, so that a lost or repeated one shows.
+    pub fn numbered(count: usize) -> Self {
+        Self::deltas(numbered(count))
+    }
+
+    pub fn tool(name: &str, arguments: Value) -> Self {
+        Self::tools([(name, arguments)])
+    }
+
+    pub fn tools<'a>(calls: impl IntoIterator<Item = (&'a str, Value)>) -> Self {
+        static CALLS: AtomicUsize = AtomicUsize::new(0);
+        let deltas = calls.into_iter().enumerate().map(|(index, call)| {
+            json!({ "role": "assistant", "tool_calls": [{
+                "index": index,
+                "id": format!("call_{}", CALLS.fetch_add(1, Ordering::Relaxed)),
+                "type": "function",
+                "function": { "name": call.0, "arguments": call.1.to_string() },
+            }]})
+        });
+        Self::stream(deltas, "tool_calls")
+    }
+
+    pub fn status(status: u16, body: Value) -> Self {
+        Self {
+            status: StatusCode::from_u16(status).expect("an HTTP status"),
+            headers: vec![("content-type", "application/json".into())],
+            steps: [Step::Send(body.to_string().into())].into(),
+        }
+    }
+
+    pub fn header(mut self, name: &'static str, value: impl Into<String>) -> Self {
+        self.headers.push((name, value.into()));
+        self
+    }
+
+    /// Sends nothing until [`Request::release`]. Never released, this is a model that hangs.
+    pub fn held(self) -> Self {
+        self.held_after(0)
+    }
+
+    pub fn held_after(mut self, deltas: usize) -> Self {
+        self.steps.insert(deltas, Step::Hold);
+        self
+    }
+
+    /// Drops the connection in the middle of the stream.
+    pub fn cut_after(mut self, deltas: usize) -> Self {
+        self.steps.truncate(deltas);
+        self.steps.push_back(Step::Cut);
+        self
+    }
+
+    pub fn paced(mut self, gap: Duration) -> Self {
+        let steps = self.steps.into_iter();
+        self.steps = steps.flat_map(|step| [Step::Pause(gap), step]).collect();
+        self
+    }
+
+    fn stream(deltas: impl Iterator<Item = Value>, finish_reason: &str) -> Self {
+        const HEAD: &str = r#"data: {"id":"fake","object":"chat.completion.chunk","model":"fake""#;
+        let total = INPUT_TOKENS + OUTPUT_TOKENS;
+        let chunk = |delta| format!("{HEAD},\"choices\":[{{\"index\":0,\"delta\":{delta}}}]}}\n\n");
+        let end = format!(
+            "{HEAD},\"choices\":[{{\"index\":0,\"delta\":{{}},\"finish_reason\":\"{finish_reason}\"}}],\
+             \"usage\":{{\"prompt_tokens\":{INPUT_TOKENS},\"completion_tokens\":{OUTPUT_TOKENS},\
+             \"total_tokens\":{total}}}}}\n\ndata: [DONE]\n\n"
+        );
+        let chunks = deltas.map(chunk).chain([end]);
+        Self {
+            status: StatusCode::OK,
+            headers: vec![("content-type", "text/event-stream".into())],
+            steps: chunks.map(|chunk| Step::Send(chunk.into())).collect(),
+        }
+    }
+
+    pub(super) fn respond(self, request: Arc<Request>) -> HttpResponse {
+        let mut response = HttpResponse::build(self.status);
+        for header in self.headers {
+            response.insert_header(header);
+        }
+        let steps = self.steps;
+        let playback = Playback { request, steps };
+        response.streaming(futures_util::stream::unfold(playback, Playback::next))
+    }
+}
+
+/// The pieces of [`Reply::numbered`].
+pub fn numbered(count: usize) -> Vec<String> {
+    (0..count).map(|n| format!("[{n}]")).collect()
+}
+
+struct Playback {
+    request: Arc<Request>,
+    steps: VecDeque<Step>,
+}
+
+impl Playback {
+    async fn next(mut self) -> Option<(io::Result<Bytes>, Self)> {
+        loop {
+            match self.steps.pop_front()? {
+                Step::Send(bytes) => return Some((Ok(bytes), self)),
+                Step::Pause(gap) => tokio::time::sleep(gap).await,
+                Step::Hold => {
+                    let mut released = self.request.released.subscribe();
+                    released.wait_for(|released| *released).await.ok()?;
+                }
+                Step::Cut => {
+                    // An error discards what actix has buffered, so let it flush first.
+                    tokio::task::yield_now().await;
+                    return Some((Err(io::ErrorKind::ConnectionAborted.into()), self));
+                }
+            }
+        }
+    }
+}
+
+impl Drop for Playback {
+    fn drop(&mut self) {
+        self.request.abandoned.send_replace(!self.steps.is_empty());
+    }
+}
