@@ -1,0 +1,187 @@
+//! The floor: the bare runtime over raw JSON-RPC, through the least client that can drive it.
+
+use std::collections::HashMap;
+use std::process::Stdio;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use memchr::memmem;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::process::{Child, ChildStdin, ChildStdout, Command};
+use tokio::sync::oneshot;
+
+use crate::model::{Model, Request};
+use crate::rig::{PROMPT, Side, scratch_folder};
+use crate::runtime::runtime_path;
+
+/// Who waits for what, by call id or by session id.
+type Waiting = Arc<Mutex<HashMap<String, oneshot::Sender<()>>>>;
+
+pub struct Floor {
+    pub startup: Duration,
+    child: Child,
+    input: tokio::sync::Mutex<ChildStdin>,
+    waiting: Waiting,
+    calls: AtomicU64,
+    session_config: Value,
+    _home: TempDir,
+}
+
+impl Floor {
+    /// Sessions get the system prompt and the tools found in `like`, a request that Hangar made.
+    pub async fn start(model: &Model, like: &Request) -> Self {
+        let home = scratch_folder();
+        let session_config = session_config(model, like, &home);
+        let mut command = Command::new(runtime_path());
+        command
+            .args(["--headless", "--no-auto-update", "--stdio", "--no-auto-login"])
+            .env_clear()
+            .envs([("HOME", home.path()), ("COPILOT_HOME", home.path())])
+            .envs([("COPILOT_OFFLINE", "true"), ("COPILOT_DISABLE_KEYTAR", "1")])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .kill_on_drop(true);
+
+        let began = Instant::now();
+        let mut child = command.spawn().expect("the runtime starts");
+        let waiting = Waiting::default();
+        tokio::spawn(read_frames(child.stdout.take().unwrap(), waiting.clone()));
+        let mut floor = Self {
+            startup: Duration::ZERO,
+            input: child.stdin.take().unwrap().into(),
+            child,
+            waiting,
+            calls: AtomicU64::new(1),
+            session_config,
+            _home: home,
+        };
+        floor.call("connect", json!({})).await;
+        floor.startup = began.elapsed();
+        floor
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id().expect("the runtime is running")
+    }
+
+    pub async fn stop(mut self) {
+        self.child.kill().await.unwrap();
+    }
+
+    async fn call(&self, method: &str, params: Value) {
+        let id = self.calls.fetch_add(1, Ordering::Relaxed);
+        let answered = self.expect(id.to_string());
+        let body = format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"{method}","params":{params}}}"#);
+        let frame = format!("Content-Length: {}\r\n\r\n{body}", body.len());
+        self.input.lock().await.write_all(frame.as_bytes()).await.unwrap();
+        answered.await;
+    }
+
+    fn expect(&self, key: String) -> impl Future<Output = ()> {
+        let (sender, receiver) = oneshot::channel();
+        self.waiting.lock().unwrap().insert(key, sender);
+        async {
+            let outcome = tokio::time::timeout(Duration::from_secs(30), receiver).await;
+            outcome.expect("the runtime answers").unwrap();
+        }
+    }
+}
+
+impl Side for Floor {
+    async fn session(&self) -> String {
+        let id = uuid::Uuid::new_v4().to_string();
+        let mut config = self.session_config.clone();
+        config["sessionId"] = json!(id);
+        self.call("session.create", config).await;
+        self.call("session.options.update", session_options(&id)).await;
+        id
+    }
+
+    async fn turn(&self, session: &str) {
+        let idle = self.expect(session.into());
+        self.call("session.send", json!({ "sessionId": session, "prompt": PROMPT })).await;
+        idle.await;
+    }
+}
+
+/// Looks only at the head of each frame, where the runtime puts the ids and the event's type.
+async fn read_frames(output: ChildStdout, waiting: Waiting) -> std::io::Result<()> {
+    let mut output = BufReader::with_capacity(1 << 16, output);
+    let (mut header, mut frame) = (String::new(), Vec::new());
+    while output.read_line(&mut header).await? > 0 {
+        let length: usize = header["Content-Length:".len()..].trim().parse().expect("a length");
+        header.clear();
+        frame.resize(length + "\r\n".len(), 0);
+        output.read_exact(&mut frame).await?;
+        let head = &frame[..frame.len().min(200)];
+        let event = field(head, br#""event":{"type":""#, b'"');
+        assert!(
+            event != Some("session.error") && memmem::find(head, br#","error":{"#).is_none(),
+            "{}",
+            String::from_utf8_lossy(&frame)
+        );
+        let key = match event {
+            Some("session.idle") => field(head, br#""sessionId":""#, b'"'),
+            Some(_) => None,
+            None => field(head, br#""2.0","id":"#, b','),
+        };
+        if let Some(waiter) = key.and_then(|key| waiting.lock().unwrap().remove(key)) {
+            waiter.send(()).ok();
+        }
+    }
+    Ok(())
+}
+
+fn field<'a>(head: &'a [u8], opening: &[u8], closing: u8) -> Option<&'a str> {
+    let rest = &head[memmem::find(head, opening)? + opening.len()..];
+    str::from_utf8(&rest[..memchr::memchr(closing, rest)?]).ok()
+}
+
+/// Mirrors `src/copilot/options.rs`, so that the runtime does the same work on both sides.
+fn session_config(model: &Model, like: &Request, home: &TempDir) -> Value {
+    let tools: Vec<_> = (like.json()["tools"].as_array().into_iter().flatten())
+        .map(|tool| {
+            let mut definition = tool["function"].clone();
+            definition["overridesBuiltInTool"] = json!(true);
+            definition["skipPermission"] = json!(true);
+            definition
+        })
+        .collect();
+    json!({
+        "model": "model",
+        "provider": { "type": "openai", "wireApi": "completions", "baseUrl": model.base_url() },
+        "systemMessage": { "mode": "replace", "content": like.said_by("system").concat() },
+        "tools": tools,
+        "workingDirectory": home.path(),
+        "streaming": true,
+        "availableTools": ["custom:*"],
+        "customAgentsLocalOnly": true,
+        "embeddingCacheStorage": "in-memory",
+        "enableConfigDiscovery": false,
+        "enableFileHooks": false,
+        "enableHostGitOperations": false,
+        "enableSkills": false,
+        "enableSessionStore": false,
+        "enableSessionTelemetry": false,
+        "enableOnDemandInstructionDiscovery": false,
+        "isExperimentalMode": false,
+        "mcpOAuthTokenStorage": "in-memory",
+        "skipEmbeddingRetrieval": true,
+        "memory": { "enabled": false },
+    })
+}
+
+fn session_options(session: &str) -> Value {
+    json!({
+        "sessionId": session,
+        "coauthorEnabled": false,
+        "customAgentsLocalOnly": true,
+        "includedBuiltinSkills": [],
+        "installedPlugins": [],
+        "manageScheduleEnabled": false,
+        "skipCustomInstructions": true,
+    })
+}

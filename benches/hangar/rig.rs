@@ -1,0 +1,89 @@
+//! What every scenario shares: the instant model, and two sides that ask the same of it.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use crate::floor::Floor;
+use crate::model::{Model, Reply, Request};
+use crate::service::Service;
+
+pub const PROMPT: &str = "Say hello.";
+pub const ANSWER: &str = "Hello.";
+
+/// Something that runs turns: the bare runtime, or Hangar.
+pub trait Side {
+    async fn session(&self) -> String;
+    /// Sends [`PROMPT`] and returns once the turn has completed.
+    async fn turn(&self, session: &str);
+}
+
+pub struct Rig {
+    model: Model,
+    /// The first model request of a session on each side.
+    pub hangar_request: Arc<Request>,
+    pub floor_request: Arc<Request>,
+}
+
+impl Rig {
+    pub async fn new() -> Self {
+        let model = Model::start(|_| Reply::text(ANSWER));
+        let hangar = Service::start(&model).await;
+        hangar.turn(&hangar.session().await).await;
+        let hangar_request = model.request(0).await;
+
+        let floor = Floor::start(&model, &hangar_request).await;
+        floor.turn(&floor.session().await).await;
+        let floor_request = model.request(1).await;
+        assert_eq!(floor_request.tool_names(), hangar_request.tool_names());
+
+        floor.stop().await;
+        hangar.stop().await;
+        model.stop_recording();
+        Self { model, hangar_request, floor_request }
+    }
+
+    pub async fn floor(&self) -> Floor {
+        Floor::start(&self.model, &self.hangar_request).await
+    }
+
+    pub async fn hangar(&self) -> Service {
+        Service::start(&self.model).await
+    }
+
+    /// Takes samples from a fresh floor and a fresh Hangar in turn, and returns the median of each.
+    /// One more round comes first, to warm both, and is not counted.
+    pub async fn medians(&self, rounds: usize, round: impl Round) -> (f64, f64) {
+        let (floor, hangar) = (self.floor().await, self.hangar().await);
+        round.sample(&floor).await;
+        round.sample(&hangar).await;
+        let (mut of_floor, mut of_hangar) = (Vec::new(), Vec::new());
+        for _ in 0..rounds {
+            of_floor.extend(round.sample(&floor).await);
+            of_hangar.extend(round.sample(&hangar).await);
+        }
+        floor.stop().await;
+        hangar.stop().await;
+        (median(of_floor), median(of_hangar))
+    }
+}
+
+/// The same work for either side.
+pub trait Round {
+    async fn sample(&self, side: &impl Side) -> Vec<f64>;
+}
+
+pub async fn milliseconds(work: impl Future<Output = ()>) -> f64 {
+    let began = Instant::now();
+    work.await;
+    began.elapsed().as_secs_f64() * 1e3
+}
+
+pub fn median(mut samples: Vec<f64>) -> f64 {
+    samples.sort_by(f64::total_cmp);
+    samples[samples.len() / 2]
+}
+
+/// Under `target/` rather than the system's temporary folder, which may be memory and sync for free.
+pub fn scratch_folder() -> tempfile::TempDir {
+    tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).expect("a scratch folder")
+}

@@ -1,0 +1,24 @@
+//! The list of scenarios. Each is a file with one function, `run`.
+
+mod first_turn;
+mod memory;
+mod request_size;
+mod start;
+mod throughput;
+mod warm_turn;
+
+use futures_util::future::LocalBoxFuture;
+
+use crate::report::Row;
+use crate::rig::Rig;
+
+type Scenario = fn(&Rig) -> LocalBoxFuture<'_, Vec<Row>>;
+
+pub const ALL: &[(&str, Scenario)] = &[
+    ("start", |rig| Box::pin(start::run(rig))),
+    ("warm_turn", |rig| Box::pin(warm_turn::run(rig))),
+    ("first_turn", |rig| Box::pin(first_turn::run(rig))),
+    ("throughput", |rig| Box::pin(throughput::run(rig))),
+    ("memory", |rig| Box::pin(memory::run(rig))),
+    ("request_size", |rig| Box::pin(request_size::run(rig))),
+];

@@ -1,0 +1,96 @@
+//! Hangar as a user has it: the real binary with its default settings, driven over HTTP.
+
+use std::fs;
+use std::time::{Duration, Instant};
+
+use reqwest::Client;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use tokio::process::{Child, Command};
+
+use crate::model::Model;
+use crate::rig::{ANSWER, PROMPT, Side, scratch_folder};
+use crate::runtime::runtime_path;
+
+const TOKEN: &str = "owner-token-for-the-benchmark";
+
+pub struct Service {
+    pub startup: Duration,
+    child: Child,
+    client: Client,
+    url: String,
+    _folder: TempDir,
+}
+
+impl Service {
+    pub async fn start(model: &Model) -> Self {
+        let folder = scratch_folder();
+        let [config, state, log] = ["hangar.json5", "state", "log"].map(|n| folder.path().join(n));
+        let settings = json!({
+            "agents": { "defaults": { "model": "instant/model" } },
+            "models": { "providers": { "instant": {
+                "baseUrl": model.base_url(),
+                "api": "openai-completions",
+                "request": { "allowPrivateNetwork": true },
+                "models": [{ "id": "model" }],
+            } } },
+            "runtime": { "path": runtime_path() },
+        });
+        fs::write(&config, settings.to_string()).unwrap();
+        let client = Client::builder().no_proxy().timeout(Duration::from_secs(30)).build().unwrap();
+        let mut command = Command::new(env!("CARGO_BIN_EXE_hangar"));
+        command
+            .args(["serve", "--listen", "127.0.0.1:0"])
+            .env_clear()
+            .env("HOME", folder.path())
+            .envs([("HANGAR_CONFIG", &config), ("HANGAR_STATE_DIR", &state)])
+            .env("HANGAR_TOKEN", TOKEN)
+            .stderr(fs::File::create(&log).unwrap())
+            .kill_on_drop(true);
+
+        let began = Instant::now();
+        let child = command.spawn().expect("hangar starts");
+        let url = loop {
+            if let Ok(url) = fs::read_to_string(state.join("url")) {
+                let ready = client.get(format!("{}/readyz", url.trim())).send().await;
+                if ready.is_ok_and(|answer| answer.status() == 200) {
+                    break url.trim().into();
+                }
+            }
+            let patient = began.elapsed() < Duration::from_secs(30);
+            assert!(patient, "not ready:\n{}", fs::read_to_string(&log).unwrap());
+            // Tokio's timer would round this up to whole milliseconds.
+            std::thread::sleep(Duration::from_micros(500));
+        };
+        Self { startup: began.elapsed(), child, client, url, _folder: folder }
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id().expect("Hangar is running")
+    }
+
+    pub async fn stop(mut self) {
+        let pid = rustix::process::Pid::from_raw(self.pid().cast_signed()).unwrap();
+        rustix::process::kill_process(pid, rustix::process::Signal::TERM).unwrap();
+        self.child.wait().await.unwrap();
+    }
+
+    async fn post(&self, path: &str, body: Value) -> Value {
+        let request = self.client.post(format!("{}{path}", self.url)).bearer_auth(TOKEN);
+        let answer = request.json(&body).send().await.expect("Hangar answers");
+        answer.json().await.expect("JSON")
+    }
+}
+
+impl Side for Service {
+    async fn session(&self) -> String {
+        let session = self.post("/v1/sessions", json!({})).await;
+        session["id"].as_str().unwrap_or_else(|| panic!("{session}")).into()
+    }
+
+    async fn turn(&self, session: &str) {
+        let path = format!("/v1/sessions/{session}/turns?wait=true");
+        let turn = self.post(&path, json!({ "prompt": PROMPT })).await;
+        assert_eq!(turn["text"], ANSWER, "{turn}");
+    }
+}
