@@ -47,9 +47,14 @@ impl SessionOptions<'_> {
         if let Some(url) = self.provider_url {
             params["provider"] = json!({ "type": "openai", "wireApi": "completions", "baseUrl": url });
             let model = &self.model.model;
-            for (name, limit) in
-                [("maxContextWindowTokens", model.context_window), ("maxOutputTokens", model.max_tokens)]
-            {
+            // The runtime compacts by the prompt's budget, which it does not derive from the window.
+            let budget = model.context_window.map(|window| window - model.max_tokens.unwrap_or(0).min(window / 2));
+            let limits = [
+                ("maxContextWindowTokens", model.context_window),
+                ("maxPromptTokens", budget),
+                ("maxOutputTokens", model.max_tokens),
+            ];
+            for (name, limit) in limits {
                 if let Some(limit) = limit {
                     params["provider"][name] = limit.into();
                 }

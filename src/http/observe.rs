@@ -26,7 +26,7 @@ pub async fn observe(
     let method = KNOWN_METHODS.into_iter().find(|known| request.method() == *known).unwrap_or("other");
     if !matches!(route.as_str(), "/healthz" | "/readyz" | "/metrics") {
         let error = response.response().error().map(tracing::field::display);
-        tracing::info!(parent: &span, method, path = request.path(), status, seconds, error, "answered a request");
+        span.in_scope(|| tracing::info!(method, path = request.path(), status, seconds, error, "answered a request"));
     }
     METRICS
         .http_requests

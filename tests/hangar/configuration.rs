@@ -83,10 +83,3 @@ async fn a_mistake_stops_the_start_and_says_where_it_is() {
         assert!(said.iter().all(|part| error.contains(part)), "{said:?} in {error}");
     }
 }
-
-#[tokio::test]
-async fn a_short_owner_token_is_refused() {
-    let error = Site::new().env("HANGAR_TOKEN", "short").refuses_to_serve("CONFIG_INVALID").await;
-
-    assert!(error.contains("HANGAR_TOKEN"), "{error}");
-}

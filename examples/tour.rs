@@ -1,0 +1,94 @@
+//! A tour for a reader with no account: the real service and the real Copilot runtime, with a scripted model.
+
+#[path = "../tests/hangar/support/model.rs"]
+mod model;
+
+use std::io::Write;
+use std::path::Path;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use hangar::cli::client::Client;
+use hangar::config::{Config, StateDir};
+use hangar::copilot::install;
+use hangar::records::{Page, Session, TranscriptItem, Turn};
+use hangar::service::Service;
+use model::{Model, Reply, Request};
+use serde_json::{Value, json};
+
+type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
+
+fn script(request: &Request) -> Reply {
+    let answer = match request.said_by("user")[..] {
+        [first, _, ..] => format!("You began with {first:?}. The runtime sent me that from before the restart."),
+        _ => "I am a script, streamed word by word through the real Copilot runtime.".into(),
+    };
+    Reply::deltas(answer.split_inclusive(' ')).paced(Duration::from_millis(40))
+}
+
+#[actix::main]
+async fn main() -> Outcome {
+    println!("The service, the database and the Copilot runtime here are real. THE MODEL IS A SCRIPT.");
+    let (model, folder) = (Model::start(script), tempfile::tempdir()?);
+    // Beside the tests' copy, so that it is downloaded once.
+    let cache = StateDir::open(Some(Path::new(env!("CARGO_MANIFEST_DIR")).join("target/tmp/runtime")))?;
+    let provider =
+        json!({ "baseUrl": model.base_url(), "api": "openai-completions", "request": { "allowPrivateNetwork": true } });
+    let config = json!({
+        "agents": { "defaults": { "model": "script/tour" } },
+        "models": { "providers": { "script": provider } },
+        "runtime": { "path": install::install(&cache).await? },
+    });
+    let start = || -> Outcome<(Client, Service)> {
+        let state = StateDir::open(Some(folder.path().join("state")))?;
+        let service = Service::start(Config::parse(&config.to_string(), &|_| None)?, state, "127.0.0.1:0")?;
+        Ok((Client::new(&service.url, service.token.clone())?, service))
+    };
+
+    println!("\n1. Create a session, send a prompt and watch the answer stream");
+    let (client, service) = start()?;
+    let session: Session = client.post("/v1/sessions", &json!({ "title": "Tour" })).await?;
+    converse(&client, &session, "Who are you?").await?;
+
+    println!("\n2. Restart Hangar and go on");
+    drop(client);
+    service.stop(async {}).await;
+    let (client, service) = start()?;
+    converse(&client, &session, "What did I ask first?").await?;
+
+    println!("\n3. Read the transcript");
+    let transcript: Page<TranscriptItem> = client.get(&format!("/v1/sessions/{}/transcript", session.id)).await?;
+    for item in transcript.items {
+        println!("   {:>2} {:<26} {}", item.seq, item.key, item.content.lines().next().unwrap_or_default());
+    }
+
+    println!("\n4. See the actors that did it");
+    show_actor(&client.get("/v1/actors").await?, 1);
+    drop(client);
+    service.stop(async {}).await;
+    Ok(())
+}
+
+async fn converse(client: &Client, session: &Session, prompt: &str) -> Outcome {
+    let mut events = client.events(&session.id).await?;
+    let turns = format!("/v1/sessions/{}/turns", session.id);
+    let turn: Turn = client.post(&turns, &json!({ "prompt": prompt })).await?;
+    print!("   > {prompt}\n   ");
+    while let Some(event) = events.next().await {
+        let data: Value = serde_json::from_str(&event.data)?;
+        match event.event.as_str() {
+            "message.delta" => print!("{}", data["text"].as_str().unwrap_or_default()),
+            "turn.finished" => break,
+            _ => {}
+        }
+        std::io::stdout().flush()?;
+    }
+    println!();
+    let turn: Turn = client.get(&format!("{turns}/{}?wait=true", turn.id)).await?;
+    turn.error.map_or(Ok(()), |problem| Err(problem.into()))
+}
+
+fn show_actor(actor: &Value, depth: usize) {
+    println!("{}{}: {} messages", "   ".repeat(depth), actor["name"].as_str().unwrap_or_default(), actor["messages"]);
+    actor["children"].as_array().into_iter().flatten().for_each(|child| show_actor(child, depth + 1));
+}
