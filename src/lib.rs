@@ -19,6 +19,7 @@ pub mod secret;
 pub mod service;
 pub mod store;
 pub mod streams;
+pub mod tools;
 pub mod workspace;
 
 /// Property tests try the same cases on every run.

@@ -1,5 +1,9 @@
 //! The one type for credentials. It cannot be displayed or serialised, and it debugs as a placeholder.
 
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use parking_lot::RwLock;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
@@ -40,6 +44,30 @@ impl Secret {
     pub fn mask(&self, text: String) -> String {
         let value = self.expose();
         if value.len() >= SHORTEST_SECRET && text.contains(value) { text.replace(value, "[secret]") } else { text }
+    }
+}
+
+/// The credentials that Hangar holds, for masking. Its clones share one set.
+#[derive(Clone, Default)]
+pub struct Secrets(Arc<RwLock<Vec<Secret>>>);
+
+impl Secrets {
+    pub fn add(&self, secret: &Secret) {
+        let mut secrets = self.0.write();
+        if !secrets.iter().any(|known| known.expose() == secret.expose()) {
+            secrets.push(secret.clone());
+            // Longest first, so that masking one never leaves the rest of another that contains it.
+            secrets.sort_by_key(|secret| Reverse(secret.expose().len()));
+        }
+    }
+
+    pub fn mask(&self, text: String) -> String {
+        self.0.read().iter().fold(text, |text, secret| secret.mask(text))
+    }
+
+    /// The length of the longest: how far past a cut a reader must look in order to mask one that straddles it.
+    pub fn longest(&self) -> usize {
+        self.0.read().first().map_or(0, |secret| secret.expose().len())
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
-use super::StateDir;
+use super::{StateDir, ToolSettings};
 use crate::error::{Code, Result};
 use crate::records::AgentId;
 
@@ -25,6 +25,7 @@ pub struct AgentSettings {
     pub workspace: Option<PathBuf>,
     pub copilot_home: Option<PathBuf>,
     pub system_prompt: Option<String>,
+    pub tools: ToolSettings,
 }
 
 /// One agent's settings, seen through inheritance.
@@ -57,6 +58,10 @@ impl<'a> Agent<'a> {
     /// The agent's own value of a setting, or else the default one.
     pub fn setting<T>(self, pick: impl Fn(&'a AgentSettings) -> &'a Option<T>) -> Option<&'a T> {
         pick(self.own).as_ref().or(pick(self.defaults).as_ref())
+    }
+
+    pub fn layers(self) -> [&'a AgentSettings; 2] {
+        [self.own, self.defaults]
     }
 
     pub fn model(self) -> &'a str {

@@ -1,6 +1,7 @@
 //! Reads the configuration file: JSON5, `${NAME}` from the environment, and errors that give the key's path.
 
-use std::collections::HashMap;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 use reqwest::header::{HeaderName, HeaderValue};
@@ -10,6 +11,7 @@ use super::Config;
 use super::models::COPILOT;
 use crate::error::{Code, OrProblem, Problem, Result};
 use crate::files;
+use crate::secret::Secret;
 
 /// Sections of an OpenClaw configuration that describe things Hangar does not have.
 const OPENCLAW_SECTIONS: &[&str] = &[
@@ -86,8 +88,13 @@ impl Config {
         if !skipped.is_empty() {
             tracing::warn!(sections = ?skipped, "skipped configuration sections that only OpenClaw uses");
         }
-        expand(&mut tree, "", environment)?;
-        let config: Self = serde_path_to_error::deserialize(tree).map_err(|error| explain(&error))?;
+        let variables = RefCell::new(BTreeMap::new());
+        let note = |name: &str| {
+            environment(name).inspect(|value| drop(variables.borrow_mut().insert(name.into(), Secret::new(value))))
+        };
+        expand(&mut tree, "", &note)?;
+        let mut config: Self = serde_path_to_error::deserialize(tree).map_err(|error| explain(&error))?;
+        config.variables = variables.into_inner();
         config.check()?;
         Ok(config)
     }

@@ -1,33 +1,60 @@
 //! Settings: the shape of the configuration file, and its defaults.
 
 mod agents;
+mod exec;
 mod limits;
 mod load;
 mod models;
 mod runtime;
 mod state_dir;
+mod tools;
 
 use std::path::PathBuf;
 
 use serde::Deserialize;
 
+use crate::secret::Secret;
+
 pub use agents::{Agent, AgentSettings, Agents};
+pub use exec::{ExecMode, ExecSettings};
 pub use limits::{Limits, Seconds};
 pub use models::{Api, ModelChoice, ModelEntry, Models, Provider};
 pub use runtime::{PoolSettings, RuntimeSettings};
 pub use state_dir::{StateDir, StateLock};
+pub use tools::{Profile, ToolSettings};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct Config {
     pub agents: Agents,
     pub models: Models,
+    pub tools: ToolSettings,
     pub gateway: Gateway,
     pub runtime: RuntimeSettings,
     pub limits: Limits,
     /// The file that these settings came from.
     #[serde(skip)]
     pub source: Option<PathBuf>,
+    /// The environment variables that the file names, by name.
+    #[serde(skip)]
+    pub variables: std::collections::BTreeMap<String, Secret>,
+}
+
+impl Config {
+    /// Every value here that may be a credential.
+    pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
+        let providers = self
+            .models
+            .providers
+            .values()
+            .flat_map(|provider| provider.api_key.iter().chain(provider.headers.values()));
+        // Variables also give paths and addresses, which a model has to see.
+        let is_place = |value: &Secret| {
+            value.expose().starts_with('/')
+                || url::Url::parse(value.expose()).is_ok_and(|url| url.has_host() && url.password().is_none())
+        };
+        providers.chain(self.variables.values().chain(self.runtime.env.values()).filter(move |value| !is_place(value)))
+    }
 }
 
 #[derive(Debug, Default, Deserialize)]

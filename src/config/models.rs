@@ -63,6 +63,9 @@ pub struct ModelEntry {
     pub name: Option<String>,
     pub context_window: Option<u64>,
     pub max_tokens: Option<u64>,
+    /// What the model takes, such as `text` and `image`.
+    #[serde(default)]
+    pub input: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -71,6 +74,13 @@ pub struct ModelChoice {
     /// None for the Copilot subscription.
     pub provider: Option<Arc<Provider>>,
     pub model: ModelEntry,
+}
+
+impl ModelChoice {
+    /// The runtime knows what Copilot's models take, and leaves images out for those that cannot see.
+    pub fn has_vision(&self) -> bool {
+        self.provider.is_none() || self.model.input.iter().any(|kind| kind == "image")
+    }
 }
 
 impl Models {

@@ -63,6 +63,11 @@ impl StateDir {
         self.0.join("agents").join(id.as_str())
     }
 
+    /// What a session's commands have in place of the user's home and temp folders. It is removed with the session.
+    pub fn scratch(&self, id: &SessionId) -> PathBuf {
+        self.0.join("scratch").join(id.as_str())
+    }
+
     pub fn workspace(&self, id: &SessionId) -> PathBuf {
         self.0.join("workspaces").join(id.as_str())
     }

@@ -11,7 +11,8 @@ const LAYERS: &[&[&str]] = &[
     &["error", "secret", "metrics", "files", "child", "records"],
     &["config", "access"],
     &["net", "streams", "workspace"],
-    &["store", "copilot"],
+    &["store", "copilot", "exec"],
+    &["tools"],
     &["messages"],
     &["http"],
     &["actors"],
@@ -26,7 +27,7 @@ const DOORWAYS: &[(&str, &[&str])] = &[
     ("rusqlite", &["store/", "records/ids.rs"]),
     ("secrecy", &["secret.rs"]),
     ("crate::http", &["service.rs"]),
-    ("unsafe {", &["child.rs"]),
+    ("unsafe {", &["child.rs", "exec/"]),
 ];
 
 fn root() -> &'static Path {

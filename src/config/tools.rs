@@ -1,0 +1,35 @@
+//! The `tools` section, which stands globally and in each agent.
+
+use serde::Deserialize;
+
+use super::{ExecSettings, Seconds};
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct ToolSettings {
+    pub profile: Option<Profile>,
+    pub allow: Vec<String>,
+    pub deny: Vec<String>,
+    pub owner_only: Vec<String>,
+
+    pub exec: ExecSettings,
+
+    pub loop_detection: LoopDetection,
+    pub approval_timeout_seconds: Option<Seconds>,
+    pub question_timeout_seconds: Option<Seconds>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Profile {
+    Minimal,
+    Coding,
+    #[default]
+    Full,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct LoopDetection {
+    pub enabled: Option<bool>,
+}

@@ -1,0 +1,62 @@
+//! What a call knows about the turn that made it.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde_json::Value;
+
+use super::{ToolResult, ToolSpec};
+use crate::access::Caller;
+use crate::config::{Agent, Config, ModelChoice, StateDir, ToolSettings};
+use crate::net::GuardedClient;
+use crate::records::{Session, TurnId};
+use crate::secret::Secrets;
+
+#[derive(Clone)]
+pub struct TurnContext {
+    /// The sender of this turn, whose authority every call has.
+    pub sender: Caller,
+    pub session: Session,
+    pub turn_id: TurnId,
+    pub model: ModelChoice,
+    pub config: Arc<Config>,
+    pub state: StateDir,
+    pub client: GuardedClient,
+    /// The gate masks these in every result. A tool that cuts its output short masks it first.
+    pub secrets: Secrets,
+}
+
+impl TurnContext {
+    pub fn agent(&self) -> Agent<'_> {
+        self.config.agents.get(&self.session.agent).expect("a turn starts only for an agent that exists")
+    }
+
+    /// The `tools` sections that apply, from the agent's own to the global one.
+    pub fn layers(&self) -> [&ToolSettings; 3] {
+        let [own, defaults] = self.agent().layers();
+        [&own.tools, &defaults.tools, &self.config.tools]
+    }
+
+    /// A setting under `tools`, from the first section that has it.
+    pub fn setting<'a, T>(&'a self, pick: impl Fn(&'a ToolSettings) -> &'a Option<T>) -> Option<&'a T> {
+        self.layers().into_iter().find_map(|settings| pick(settings).as_ref())
+    }
+}
+
+/// One call that has passed the gate.
+pub struct Call<'a> {
+    pub turn: &'a TurnContext,
+    pub id: &'a str,
+    /// A person, or a rule that a person made, consented to it.
+    pub approved: bool,
+    pub gate: &'a dyn Gate,
+}
+
+/// The way for one tool to call another.
+#[async_trait(?Send)]
+pub trait Gate {
+    /// Every tool that this turn may call, shown to the model or not.
+    fn permitted(&self) -> Vec<&ToolSpec>;
+    /// It may wait a long time, for a person.
+    async fn call(&self, name: &str, arguments: Value) -> ToolResult;
+}
