@@ -9,6 +9,7 @@ pub mod cli;
 pub mod config;
 pub mod copilot;
 pub mod error;
+pub mod exec;
 pub mod files;
 pub mod http;
 pub mod messages;

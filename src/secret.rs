@@ -65,6 +65,14 @@ impl Secrets {
         self.0.read().iter().fold(text, |text, secret| secret.mask(text))
     }
 
+    /// The length of the longest end of `text` that more text could turn into a secret.
+    pub fn unfinished(&self, text: &str) -> usize {
+        let secrets = self.0.read();
+        let values = secrets.iter().map(Secret::expose).filter(|value| value.len() >= SHORTEST_SECRET);
+        let starts = values.flat_map(|value| value.char_indices().map(|(end, _)| &value[..end]));
+        starts.filter(|start| text.ends_with(start)).map(str::len).max().unwrap_or(0)
+    }
+
     /// The length of the longest: how far past a cut a reader must look in order to mask one that straddles it.
     pub fn longest(&self) -> usize {
         self.0.read().first().map_or(0, |secret| secret.expose().len())

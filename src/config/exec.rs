@@ -1,11 +1,31 @@
 //! The `tools.exec` section: which commands run, and how they are confined.
 
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
 use serde::Deserialize;
+
+use super::Seconds;
+use crate::secret::Secret;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct ExecSettings {
     pub mode: Option<ExecMode>,
+    pub allowlist: Option<Vec<CommandPattern>>,
+    pub timeout_seconds: Option<Seconds>,
+    pub confine: Option<bool>,
+    /// Folders that commands may also write.
+    pub caches: Option<Vec<PathBuf>>,
+    /// Files and folders that commands may also read.
+    pub readable: Option<Vec<PathBuf>>,
+    pub env: Option<BTreeMap<String, Secret>>,
+}
+
+impl ExecSettings {
+    pub(super) fn paths_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        self.caches.iter_mut().chain(&mut self.readable).flatten()
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
@@ -16,4 +36,25 @@ pub enum ExecMode {
     #[default]
     Ask,
     Full,
+}
+
+/// A command's exact words, such as `npm test`, or its first words, such as `cargo test *`.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct CommandPattern {
+    pub words: Vec<String>,
+    pub open_ended: bool,
+}
+
+impl TryFrom<String> for CommandPattern {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let mut words = shlex::split(&text).ok_or("a quotation mark is never closed")?;
+        let open_ended = words.pop_if(|last| last == "*").is_some();
+        if words.is_empty() || words.iter().any(|word| word.contains(['*', '&', '|', ';', '<', '>'])) {
+            return Err("expected the words of one command, and `*` only as a last word, as in `cargo test *`");
+        }
+        Ok(Self { words, open_ended })
+    }
 }

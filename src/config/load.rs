@@ -102,8 +102,10 @@ impl Config {
     /// A relative path means the same wherever Hangar is started.
     fn anchor_paths(&mut self, folder: &Path) {
         let agents = [&mut self.agents.defaults].into_iter().chain(self.agents.entries.values_mut());
-        let paths = agents.flat_map(|agent| [&mut agent.workspace, &mut agent.copilot_home]);
-        for path in paths.chain([&mut self.runtime.path]).flatten() {
+        let paths = agents.flat_map(|agent| {
+            agent.workspace.iter_mut().chain(&mut agent.copilot_home).chain(agent.tools.exec.paths_mut())
+        });
+        for path in paths.chain(&mut self.runtime.path).chain(self.tools.exec.paths_mut()) {
             *path = match (path.strip_prefix("~"), std::env::home_dir()) {
                 (Ok(rest), Some(home)) => home.join(rest),
                 _ => folder.join(&*path),

@@ -16,7 +16,7 @@ use serde::Deserialize;
 use crate::secret::Secret;
 
 pub use agents::{Agent, AgentSettings, Agents};
-pub use exec::{ExecMode, ExecSettings};
+pub use exec::{CommandPattern, ExecMode, ExecSettings};
 pub use limits::{Limits, Seconds};
 pub use models::{Api, ModelChoice, ModelEntry, Models, Provider};
 pub use runtime::{PoolSettings, RuntimeSettings};

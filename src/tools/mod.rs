@@ -2,6 +2,10 @@
 
 mod catalogue;
 mod context;
+mod exec;
+mod jobs;
+mod process;
+mod shell;
 mod tool;
 
 pub use catalogue::Toolbox;

@@ -1,0 +1,61 @@
+//! What every place that runs commands has in common.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::PathBuf;
+
+use async_trait::async_trait;
+use tokio::io::{AsyncRead, AsyncWrite};
+
+use crate::error::Result;
+use crate::records::SessionId;
+use crate::secret::Secret;
+
+#[async_trait(?Send)]
+pub trait Launcher {
+    /// Part of every remembered consent, which therefore covers no other launcher.
+    fn name(&self) -> &str;
+
+    /// Whether a command would run with less confinement than the operator expects. Then none runs unasked.
+    fn lacks_confinement(&self) -> bool;
+
+    async fn launch(&self, launch: Launch) -> Result<Running>;
+}
+
+pub struct Launch {
+    /// For bash.
+    pub script: String,
+    pub session: SessionId,
+    pub workspace: PathBuf,
+    pub standing: Standing,
+    /// Over the launcher's own.
+    pub variables: BTreeMap<String, Secret>,
+    pub readable: Vec<PathBuf>,
+    pub writable: Vec<PathBuf>,
+}
+
+/// Why a command may run.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Standing {
+    /// Only because it seems to be read-only. It gets no credential, no network and no right to write.
+    ReadOnly,
+    /// A person, the allowlist or the mode permits it.
+    Permitted,
+}
+
+pub struct Running {
+    pub input: Box<dyn AsyncWrite + Send + Unpin>,
+    /// Standard output and standard error, in the order written.
+    pub output: Box<dyn AsyncRead + Send + Unpin>,
+    pub process: Box<dyn Process>,
+}
+
+/// A command and everything that it starts. Dropping it stops them all, as does Hangar's death.
+#[async_trait]
+pub trait Process: Send {
+    /// Sends SIGTERM now, and SIGKILL soon after.
+    fn stop(&mut self);
+
+    /// The command's exit code, once nothing that it started is left. It may be cancelled and called again.
+    async fn wait(&mut self) -> io::Result<i32>;
+}

@@ -1,0 +1,10 @@
+//! Launching a command, and looking after it until it ends. Whether it may run is decided above, in `tools`.
+
+mod host;
+mod job;
+mod launcher;
+mod output;
+
+pub use host::Host;
+pub use job::{Ending, Job};
+pub use launcher::{Launch, Launcher, Process, Running, Standing};
