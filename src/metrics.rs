@@ -57,6 +57,8 @@ metrics! {
     time_to_first_token_seconds: Histogram = long_waits(), "Time from a turn's start to its first delta";
     tokens: Family<Labels<1>, Counter> = Family::default(), "Model tokens, by kind";
 
+    waits_pending: Family<Labels<1>, Gauge> = Family::default(), "Approvals and questions that wait for a person";
+
     pool_processes: Gauge = Gauge::default(), "Runtime processes";
     pool_sessions: Gauge = Gauge::default(), "Sessions loaded in a runtime process";
     pool_spawns: Counter = Counter::default(), "Runtime processes started";

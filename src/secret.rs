@@ -6,6 +6,7 @@ use std::sync::Arc;
 use parking_lot::RwLock;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 /// Shorter values, such as the key `ollama`, are placeholders that ordinary text may contain.
@@ -71,6 +72,15 @@ impl Secrets {
         let values = secrets.iter().map(Secret::expose).filter(|value| value.len() >= SHORTEST_SECRET);
         let starts = values.flat_map(|value| value.char_indices().map(|(end, _)| &value[..end]));
         starts.filter(|start| text.ends_with(start)).map(str::len).max().unwrap_or(0)
+    }
+
+    pub fn mask_json(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => *text = self.mask(std::mem::take(text)),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.mask_json(item)),
+            Value::Object(fields) => fields.values_mut().for_each(|field| self.mask_json(field)),
+            _ => {}
+        }
     }
 
     /// The length of the longest: how far past a cut a reader must look in order to mask one that straddles it.

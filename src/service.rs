@@ -1,6 +1,8 @@
 //! The root of the supervision tree: starts the actors and the listeners, and stops them in order.
 
+use std::cell::OnceCell;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
+use std::rc::Rc;
 use std::sync::Arc;
 
 use actix_web::dev::ServerHandle;
@@ -9,6 +11,7 @@ use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use crate::access::OwnerToken;
+use crate::actors::broker::ApprovalBroker;
 use crate::actors::mirror::TranscriptMirror;
 use crate::actors::pool::ClientPool;
 use crate::actors::registry::SessionRegistry;
@@ -16,11 +19,16 @@ use crate::actors::session::{Services, Slots};
 use crate::actors::store::Store;
 use crate::actors::supervisor::{Node, supervise};
 use crate::config::{Config, StateDir, StateLock};
+use crate::copilot::auth::TOKEN_VARIABLES;
 use crate::copilot::proxy::Proxy;
 use crate::error::{Code, OrProblem, Result};
 use crate::messages::Core;
+use crate::messages::registry::RegistryMailbox;
 use crate::messages::store::Db;
+use crate::net::GuardedClient;
+use crate::secret::{Secret, Secrets};
 use crate::streams::Streams;
+use crate::tools::Toolbox;
 use crate::{files, http, store};
 
 pub struct Service {
@@ -46,23 +54,40 @@ impl Service {
         let doing = format!("cannot listen on {listen}");
         let listener = TcpListener::bind(listen).or_problem(Code::ListenFailed, &doing)?;
         let url = local_url(listener.local_addr().or_problem(Code::ListenFailed, &doing)?);
-        let (proxy, proxy_server) = Proxy::bind()?;
+        let client = GuardedClient::default();
+        let (proxy, proxy_server) = Proxy::bind(client.clone())?;
+        let secrets = Secrets::default();
+        config.secrets().chain([&token.0]).for_each(|secret| secrets.add(secret));
+        TOKEN_VARIABLES.into_iter().filter_map(Secret::from_env).for_each(|secret| secrets.add(&secret));
         raise_descriptor_limit();
 
         let (root, streams) = (Node::root(), Streams::default());
         let (writer, store_streams) = (Arc::new(Mutex::new(writer)), streams.clone());
         let store = supervise(&root, None, move |_| Store::new(writer.clone(), store_streams.clone()));
         let db = Db { store: Arc::new(store), readers };
-        let core = Core { config: Arc::new(config), state, db: db.clone(), streams };
+        let core = Core { config: Arc::new(config), state, db: db.clone(), streams, client, secrets };
         let mirror = Arc::new(supervise(&root, None, move |_| TranscriptMirror::new(db.clone())));
+        let db = core.db.clone();
+        let broker = Arc::new(supervise(&root, None, move |_| ApprovalBroker::new(db.clone())));
         let pool = Arc::new(supervise(&root, None, ClientPool::factory(core.clone())));
         let slots = Slots::new(core.config.limits.running_turns.get());
-        let services =
-            Services { core: core.clone(), mirror: mirror.clone(), pool: pool.clone(), proxy, slots: slots.clone() };
+        let own_registry = Rc::<OnceCell<Arc<dyn RegistryMailbox>>>::default();
+        let services = Services {
+            broker: broker.clone(),
+            registry: own_registry.clone(),
+            toolbox: Toolbox::new(&core.config, &core.state, Vec::new()),
+            core: core.clone(),
+            mirror: mirror.clone(),
+            pool: pool.clone(),
+            proxy,
+            slots: slots.clone(),
+        };
         let registry = Arc::new(supervise(&root, None, SessionRegistry::factory(services)));
+        own_registry.get_or_init(|| registry.clone());
 
         let draining = CancellationToken::new();
         let app = http::App {
+            broker,
             core: core.clone(),
             registry,
             mirror,

@@ -200,6 +200,14 @@ pub struct TurnWatch {
 }
 
 impl TurnWatch {
+    /// The next change. It never comes once the session is gone.
+    pub async fn next(&mut self) -> Arc<Turn> {
+        match self.changes.recv().await {
+            Some(turn) => turn,
+            None => std::future::pending().await,
+        }
+    }
+
     /// Follows a turn, read after this watch began, until it meets the condition or Hangar stops.
     pub async fn until(mut self, turn: Turn, condition: impl Fn(&Turn) -> bool) -> Arc<Turn> {
         let mut turn = Arc::new(turn);

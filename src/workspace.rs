@@ -13,6 +13,10 @@ use crate::records::{SessionId, Workspace, WorkspaceKind};
 const INSTRUCTION_FILES: [&str; 2] = ["AGENTS.md", ".github/copilot-instructions.md"];
 const INSTRUCTION_BYTES: u64 = 64 << 10;
 
+pub fn private(session: &SessionId, state: &StateDir) -> Workspace {
+    Workspace { kind: WorkspaceKind::Private, path: state.workspace(session) }
+}
+
 /// The named folder, else the agent's, else a private one.
 pub fn choose(
     session: &SessionId,
@@ -22,7 +26,7 @@ pub fn choose(
     state: &StateDir,
 ) -> Result<Workspace> {
     let Some(folder) = named.or(agent.setting(|agent| &agent.workspace).map(AsRef::as_ref)) else {
-        return Ok(Workspace { kind: WorkspaceKind::Private, path: state.workspace(session) });
+        return Ok(private(session, state));
     };
     let refused = |why: &str| Code::WorkspaceRefused.because(format!("{} {why}", folder.display()));
     if !folder.is_absolute() {

@@ -17,6 +17,8 @@ pub enum Scope {
     /// Writing in anyone's session.
     #[strum(serialize = "operator.write")]
     Write,
+    #[strum(serialize = "operator.approvals")]
+    Approvals,
     #[strum(serialize = "operator.metrics")]
     Metrics,
     #[strum(serialize = "operator.admin")]
@@ -32,12 +34,17 @@ impl Scope {
 #[derive(Clone, Debug)]
 pub struct Caller {
     pub id: UserId,
+    pub role: String,
     scopes: Vec<Scope>,
 }
 
 impl Caller {
     pub fn owner() -> Self {
-        Self { id: "owner".into(), scopes: vec![Scope::Admin] }
+        Self { id: "owner".into(), role: "admin".into(), scopes: vec![Scope::Admin] }
+    }
+
+    pub fn is_owner(&self) -> bool {
+        self.id.as_str() == "owner"
     }
 
     pub fn has(&self, wanted: Scope) -> bool {

@@ -1,5 +1,6 @@
 //! The actors, which own ordering, lifetimes and supervision. The decisions are made in the modules below them.
 
+pub mod broker;
 pub mod mirror;
 pub mod pool;
 pub mod registry;

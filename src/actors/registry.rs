@@ -15,7 +15,7 @@ use super::supervisor::{Address, Child, Node, supervise};
 use crate::access::Scope;
 use crate::error::{Code, Result};
 use crate::files::off_thread;
-use crate::messages::registry::CreateSession;
+use crate::messages::registry::{CreateSession, LoadSession};
 use crate::messages::session::ForSession;
 use crate::messages::{Ask, Core};
 use crate::records::{AgentId, Session, SessionId};
@@ -110,6 +110,14 @@ where
     }
 }
 
+impl Handler<LoadSession> for SessionRegistry {
+    type Result = ();
+
+    fn handle(&mut self, LoadSession(id): LoadSession, _: &mut Context<Self>) {
+        self.with_session(&id, |_| ());
+    }
+}
+
 impl Handler<CreateSession> for SessionRegistry {
     type Result = ResponseFuture<Result<Session>>;
 
@@ -139,6 +147,7 @@ async fn create(core: Core, CreateSession { caller, request, idempotency }: Crea
             model: request.model,
             title: request.title,
             workspace,
+            parent: None,
             created_by: caller.id,
             created_at: Timestamp::now(),
         })

@@ -1,26 +1,50 @@
 //! The Store: the one writer. Whatever arrives while a commit is under way joins the next one.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use actix::prelude::*;
 use tokio::sync::Mutex;
 
 use super::supervisor::Child;
 use crate::error::Code;
-use crate::messages::store::Commit;
+use crate::messages::store::{Commit, CommitSoon};
 use crate::store::{Job, Writer};
 use crate::streams::Streams;
+
+const SOON: Duration = Duration::from_millis(10);
 
 pub struct Store {
     /// It outlasts a restart, and its fair lock keeps the old actor's last commit ahead of the new one's first.
     writer: Arc<Mutex<Writer>>,
     streams: Streams,
     waiting: Vec<Job>,
+    committing: bool,
+    timer_set: bool,
 }
 
 impl Store {
     pub fn new(writer: Arc<Mutex<Writer>>, streams: Streams) -> Self {
-        Self { writer, streams, waiting: Vec::new() }
+        Self { writer, streams, waiting: Vec::new(), committing: false, timer_set: false }
+    }
+
+    fn hold(&mut self, job: Job) {
+        match self.waiting.len() {
+            Self::CAPACITY => job.refuse(Code::Overloaded.because("the database is not keeping up with its writes")),
+            _ => self.waiting.push(job),
+        }
+    }
+
+    /// Commits what is waiting, as soon as the writer is free.
+    fn commit(&mut self, context: &mut Context<Self>) {
+        if self.waiting.is_empty() || std::mem::replace(&mut self.committing, true) {
+            return;
+        }
+        context.spawn(self.writer.clone().lock_owned().into_actor(self).map(|mut writer, store, _| {
+            let (jobs, streams) = (std::mem::take(&mut store.waiting), store.streams.clone());
+            store.committing = false;
+            tokio::task::spawn_blocking(move || writer.commit(jobs, &streams));
+        }));
     }
 }
 
@@ -36,17 +60,21 @@ impl Handler<Commit> for Store {
     type Result = ();
 
     fn handle(&mut self, Commit(job): Commit, context: &mut Context<Self>) {
-        if self.waiting.len() == Self::CAPACITY {
-            return job.refuse(Code::Overloaded.because("the database is not keeping up with its writes"));
+        self.hold(job);
+        self.commit(context);
+    }
+}
+
+impl Handler<CommitSoon> for Store {
+    type Result = ();
+
+    fn handle(&mut self, CommitSoon(job): CommitSoon, context: &mut Context<Self>) {
+        self.hold(job);
+        if !std::mem::replace(&mut self.timer_set, true) {
+            context.run_later(SOON, |store, context| {
+                store.timer_set = false;
+                store.commit(context);
+            });
         }
-        self.waiting.push(job);
-        if self.waiting.len() > 1 {
-            return;
-        }
-        let commit = self.writer.clone().lock_owned().into_actor(self).map(|mut writer, store, _| {
-            let (jobs, streams) = (std::mem::take(&mut store.waiting), store.streams.clone());
-            tokio::task::spawn_blocking(move || writer.commit(jobs, &streams));
-        });
-        context.spawn(commit);
     }
 }

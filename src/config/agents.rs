@@ -26,6 +26,21 @@ pub struct AgentSettings {
     pub copilot_home: Option<PathBuf>,
     pub system_prompt: Option<String>,
     pub tools: ToolSettings,
+    /// The runtime's own permission requests that go to a person. All others are rejected.
+    pub permission_policy: Option<Vec<PermissionKind>>,
+}
+
+#[derive(Debug, PartialEq, Deserialize, strum::EnumString)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum PermissionKind {
+    Shell,
+    Write,
+    Read,
+    Url,
+    Mcp,
+    Memory,
+    Hook,
 }
 
 /// One agent's settings, seen through inheritance.

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
+use crate::error::{Code, Result};
+
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct Limits {
@@ -13,6 +15,8 @@ pub struct Limits {
     pub queued_turns: NonZeroU32,
     /// For all sessions together.
     pub running_turns: NonZeroU32,
+    pub children_per_turn: u32,
+    pub child_depth: u32,
     pub database_bytes: Option<NonZeroU64>,
     pub silence_seconds: Seconds,
     pub shutdown_grace_seconds: Seconds,
@@ -24,6 +28,8 @@ impl Default for Limits {
             prompt_bytes: const { NonZeroUsize::new(1 << 20).unwrap() },
             queued_turns: const { NonZeroU32::new(100).unwrap() },
             running_turns: const { NonZeroU32::new(1024).unwrap() },
+            children_per_turn: 8,
+            child_depth: 2,
             database_bytes: None,
             silence_seconds: Seconds::of(600),
             shutdown_grace_seconds: Seconds::of(25),
@@ -32,6 +38,18 @@ impl Default for Limits {
 }
 
 impl Limits {
+    pub fn check_prompt(&self, prompt: &str) -> Result<()> {
+        let (size, limit) = (prompt.len(), self.prompt_bytes);
+        if size > limit.get() {
+            return Err(Code::PayloadTooLarge
+                .because(format!("the prompt has {size} bytes, and `limits.promptBytes` is {limit}")));
+        }
+        if prompt.trim().is_empty() {
+            return Err(Code::InvalidRequest.because("`prompt` is empty"));
+        }
+        Ok(())
+    }
+
     /// Room for the largest prompt with every byte written as a six-byte JSON escape.
     pub fn body_bytes(&self) -> usize {
         self.prompt_bytes.get().saturating_mul(6).saturating_add(64 << 10)

@@ -3,7 +3,7 @@
 use crate::config::ModelChoice;
 use crate::secret::Secret;
 
-const TOKEN_VARIABLES: [&str; 5] =
+pub const TOKEN_VARIABLES: [&str; 5] =
     ["HANGAR_GITHUB_TOKEN", "OPENCLAW_GITHUB_TOKEN", "COPILOT_GITHUB_TOKEN", "GH_TOKEN", "GITHUB_TOKEN"];
 
 #[derive(Clone, Debug)]

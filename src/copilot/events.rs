@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use serde::Deserialize;
+use serde_json::Value;
 use strum::VariantNames;
 
 use crate::records::{Role, TurnId, Usage, Utterance};
@@ -30,6 +31,18 @@ pub enum Body {
     #[serde(rename = "assistant.usage")]
     #[strum(serialize = "assistant.usage")]
     Usage(Usage),
+    #[serde(rename = "external_tool.requested")]
+    #[strum(serialize = "external_tool.requested")]
+    ToolRequested {
+        request_id: String,
+        tool_call_id: String,
+        tool_name: String,
+        #[serde(default)]
+        arguments: Value,
+    },
+    #[serde(rename = "permission.requested")]
+    #[strum(serialize = "permission.requested")]
+    PermissionRequested { request_id: String, permission_request: Value },
     #[serde(rename = "tool.execution_complete")]
     #[strum(serialize = "tool.execution_complete")]
     ToolAnswered { tool_call_id: String, result: Option<ToolText>, error: Option<ToolText> },

@@ -12,6 +12,7 @@ pub struct SessionOptions<'a> {
     pub process: &'a ProcessSpec,
     pub model: &'a ModelChoice,
     pub system_prompt: &'a str,
+    pub tools: &'a [Value],
     /// The proxy's route for this session, where the model is a custom provider's.
     pub provider_url: Option<&'a str>,
 }
@@ -26,6 +27,12 @@ impl SessionOptions<'_> {
             "systemMessage": { "mode": "replace", "content": self.system_prompt },
             "workingDirectory": empty_folder(&self.process.home).to_string_lossy(),
             "availableTools": ["custom:*"],
+            "tools": self.tools,
+            "requestPermission": true,
+            // Otherwise a long result is written to a file in /tmp, which no tool of Hangar's can read.
+            "largeOutput": { "enabled": false },
+            // Hangar has its own, behind the gate.
+            "toolSearch": { "enabled": false },
             "continuePendingWork": false,
             "customAgentsLocalOnly": true,
             "embeddingCacheStorage": "in-memory",
@@ -46,6 +53,7 @@ impl SessionOptions<'_> {
         }
         if let Some(url) = self.provider_url {
             params["provider"] = json!({ "type": "openai", "wireApi": "completions", "baseUrl": url });
+            params["modelCapabilities"] = json!({ "supports": { "vision": self.model.has_vision() } });
             let model = &self.model.model;
             // The runtime compacts by the prompt's budget, which it does not derive from the window.
             let budget = model.context_window.map(|window| window - model.max_tokens.unwrap_or(0).min(window / 2));
@@ -62,6 +70,11 @@ impl SessionOptions<'_> {
         }
         params
     }
+}
+
+/// A tool that the runtime hands back to Hangar, whose gate alone decides.
+pub fn bridged_tool(name: &str, description: &str, parameters: &Value) -> Value {
+    json!({ "name": name, "description": description, "parameters": parameters, "overridesBuiltInTool": true, "skipPermission": true })
 }
 
 /// The switches that only `session.options.update` takes.

@@ -47,6 +47,11 @@ catalogue! {
     TurnSilent 504 "Turn went silent" "Send the prompt again. For a slow model, raise `limits.silenceSeconds`.";
     CommandNotStarted 500 "Command not started" "Check that bash is installed and that the workspace exists.";
 
+    // Tools, approvals and questions
+    AlreadySettled 409 "Already settled" "Read it again to see how it ended.";
+    AnswerUnusable 422 "Unusable answer" "Answer with a choice's number or label, or abort the turn.";
+    ToolLoop 422 "The model was looping" "Read the transcript for what was in its way, and send a prompt that gets round it.";
+
     // The runtime
     CopilotSdkMissing 503 "No Copilot runtime" "Run `hangar runtime install`, or set HANGAR_RUNTIME_PATH.";
     CopilotProtocolMismatch 503 "Unsupported Copilot runtime" "Run `hangar runtime install`, and unset HANGAR_RUNTIME_PATH and `runtime.path`.";

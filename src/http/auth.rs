@@ -30,7 +30,7 @@ pub mod to {
         )*};
     }
 
-    needs!(Read => Read, Write => SessionsWrite, Monitor => Metrics, Administer => Admin);
+    needs!(Read => Read, Write => SessionsWrite, Approve => Approvals, Monitor => Metrics, Administer => Admin);
 }
 
 /// A caller who has the scope.

@@ -1,5 +1,6 @@
 //! The REST API. Handlers translate between HTTP and messages, and decide nothing.
 
+mod approvals;
 mod auth;
 mod events;
 mod observe;
@@ -23,6 +24,7 @@ use utoipa_actix_web::service_config::ServiceConfig;
 
 use crate::access::OwnerToken;
 use crate::messages::Core;
+use crate::messages::broker::BrokerMailbox;
 use crate::messages::mirror::MirrorMailbox;
 use crate::messages::pool::PoolMailbox;
 use crate::messages::registry::RegistryMailbox;
@@ -33,6 +35,7 @@ pub struct App {
     pub core: Core,
     pub registry: Arc<dyn RegistryMailbox>,
     pub mirror: Arc<dyn MirrorMailbox>,
+    pub broker: Arc<dyn BrokerMailbox>,
     pub pool: Arc<dyn PoolMailbox>,
     pub tree: Arc<dyn Tree>,
     pub owner: OwnerToken,
@@ -44,7 +47,7 @@ type Hangar = web::Data<App>;
 /// Every handler. The OpenAPI document is made from this list too.
 fn routes(config: &mut ServiceConfig) {
     config.configure(sessions::routes).configure(turns::routes).configure(transcript::routes);
-    config.service(events::stream_events).configure(operations::routes);
+    config.service(events::stream_events).configure(approvals::routes).configure(operations::routes);
 }
 
 pub fn server(app: App, listener: TcpListener) -> std::io::Result<Server> {

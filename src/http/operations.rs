@@ -1,6 +1,6 @@
-//! Health, metrics and the supervision tree.
+//! Health, metrics, the supervision tree and the audit log.
 
-use actix_web::web::{Json, Path};
+use actix_web::web::{Json, Path, Query};
 use actix_web::{HttpResponse, get, post};
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -13,9 +13,11 @@ use crate::messages::Ask;
 use crate::messages::pool::CheckReady;
 use crate::messages::supervisor::ActorReport;
 use crate::metrics::METRICS;
+use crate::records::{AuditEntry, Page, Paging};
+use crate::store::audit;
 
 pub fn routes(config: &mut ServiceConfig) {
-    config.service(health).service(readiness).service(metrics).service(actors).service(inject_panic);
+    config.service(health).service(readiness).service(metrics).service(actors).service(inject_panic).service(audit_log);
 }
 
 #[derive(Serialize, ToSchema)]
@@ -69,4 +71,11 @@ async fn inject_panic(_: Allowed<to::Administer>, app: Hangar, id: Path<u64>) ->
         return Err(Code::NotFound.because("fault injection is off").hint("Set `gateway.faultInjection: true`."));
     }
     app.tree.inject_panic(*id).map(|()| HttpResponse::Accepted().finish())
+}
+
+/// Read the audit log, newest first
+#[utoipa::path(tag = "Operations", params(Paging), responses((status = OK, description = "A page", body = Page<AuditEntry>)))]
+#[get("/v1/audit")]
+async fn audit_log(_: Allowed<to::Administer>, app: Hangar, paging: Query<Paging>) -> Result<Json<Page<AuditEntry>>> {
+    app.core.db.read(move |connection| audit::list(connection, *paging)).await.map(Json)
 }

@@ -27,7 +27,7 @@ pub fn explain_bad_input(config: &mut web::ServiceConfig) {
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct Wait {
-    /// Answers once the work has ended, instead of at once.
+    /// Answers once the work has ended or waits for a person, instead of at once.
     #[serde(default)]
     pub wait: bool,
 }

@@ -24,8 +24,8 @@ pub fn routes(config: &mut ServiceConfig) {
 /// Waits for the turn where a watch is given. A shutdown can end the wait early, which `otherwise` then shows.
 async fn respond(turn: Turn, watch: Option<TurnWatch>, otherwise: StatusCode) -> HttpResponse {
     let Some(watch) = watch else { return HttpResponse::build(otherwise).json(turn) };
-    let turn = watch.until(turn, |turn| turn.status.is_final()).await;
-    HttpResponse::build(if turn.status.is_final() { StatusCode::OK } else { StatusCode::ACCEPTED }).json(turn)
+    let turn = watch.until(turn, Turn::is_at_rest).await;
+    HttpResponse::build(if turn.is_at_rest() { StatusCode::OK } else { StatusCode::ACCEPTED }).json(turn)
 }
 
 /// Send a prompt
@@ -35,7 +35,7 @@ async fn respond(turn: Turn, watch: Option<TurnWatch>, otherwise: StatusCode) ->
     tag = "Turns",
     params(Wait, IdempotencyKey),
     request_body = NewTurn,
-    responses((status = OK, description = "The turn, ended", body = Turn), (status = ACCEPTED, description = "The turn, stored", body = Turn))
+    responses((status = OK, description = "The turn, ended or waiting for a person", body = Turn), (status = ACCEPTED, description = "The turn, stored", body = Turn))
 )]
 #[post("/v1/sessions/{id}/turns")]
 async fn send_turn(

@@ -3,6 +3,7 @@
 //! Each file ends with that actor's mailbox: a trait for "accepts all of these". Callers hold the trait, so nothing but
 //! the service's root names an actor's type.
 
+pub mod broker;
 mod mailbox;
 pub mod mirror;
 pub mod pool;
@@ -21,4 +22,6 @@ pub struct Core {
     pub state: crate::config::StateDir,
     pub db: store::Db,
     pub streams: crate::streams::Streams,
+    pub client: crate::net::GuardedClient,
+    pub secrets: crate::secret::Secrets,
 }

@@ -6,7 +6,7 @@ use super::mailbox;
 use super::session::{AbortTurn, DeleteSession, SubmitTurn};
 use crate::access::Caller;
 use crate::error::Result;
-use crate::records::{Idempotency, NewSession, Session};
+use crate::records::{Idempotency, NewSession, Session, SessionId};
 
 #[derive(Message)]
 #[rtype("Result<Session>")]
@@ -16,4 +16,9 @@ pub struct CreateSession {
     pub idempotency: Option<Idempotency>,
 }
 
-mailbox!(RegistryMailbox: CreateSession, SubmitTurn, AbortTurn, DeleteSession);
+/// Gives a session that has work in the store an actor.
+#[derive(Message)]
+#[rtype("()")]
+pub struct LoadSession(pub SessionId);
+
+mailbox!(RegistryMailbox: CreateSession, LoadSession, SubmitTurn, AbortTurn, DeleteSession);

@@ -14,7 +14,12 @@ use crate::store::{Connection, Job, Readers, Tx};
 #[rtype("()")]
 pub struct Commit(pub Job);
 
-mailbox!(StoreMailbox: Commit);
+/// Runs a write in whichever commit comes next, and makes one only if none comes soon.
+#[derive(Message)]
+#[rtype("()")]
+pub struct CommitSoon(pub Job);
+
+mailbox!(StoreMailbox: Commit, CommitSoon);
 
 #[derive(Clone)]
 pub struct Db {
@@ -34,6 +39,11 @@ impl Db {
     pub fn write<T: Send + 'static>(&self, write: impl FnOnce(&mut Tx) -> Result<T> + Send + 'static) -> Reply<T> {
         let (job, result) = Job::new(write);
         Reply(self.store.post(Commit(job), None).map(|()| result))
+    }
+
+    /// For a write that is promised to nobody, and that a failure may lose. It keeps its place in the order.
+    pub fn write_soon(&self, write: impl FnOnce(&mut Tx) -> Result<()> + Send + 'static) {
+        self.store.post(CommitSoon(Job::new(write).0), None).ok();
     }
 
     /// For a write that nobody could be told has failed, such as a turn's end: it is tried until it commits.

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{TurnId, TurnStatus, Usage};
+use super::{CallOutcome, ToolCall, TurnId, TurnStatus, Usage, Wait};
 use crate::error::Problem;
 
 /// A change that is stored, and so can be replayed. `message` events are transcript items.
@@ -24,6 +24,22 @@ pub enum Event<'a> {
         #[serde(skip_serializing_if = "Option::is_none")]
         error: Option<&'a Problem>,
     },
+    #[strum(serialize = "tool.started")]
+    ToolStarted {
+        turn_id: &'a TurnId,
+        #[serde(flatten)]
+        call: &'a ToolCall,
+    },
+    #[strum(serialize = "tool.finished")]
+    ToolFinished { turn_id: &'a TurnId, call_id: &'a str, tool: &'a str, outcome: CallOutcome },
+    #[strum(serialize = "approval.requested")]
+    ApprovalRequested(&'a Wait),
+    #[strum(serialize = "approval.resolved")]
+    ApprovalResolved(&'a Wait),
+    #[strum(serialize = "question.asked")]
+    QuestionAsked(&'a Wait),
+    #[strum(serialize = "question.resolved")]
+    QuestionResolved(&'a Wait),
     /// The runtime's side of the conversation was replaced, and seeded from the transcript.
     #[strum(serialize = "session.rebound")]
     SessionRebound { turn_id: &'a TurnId, reason: &'a str },

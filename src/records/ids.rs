@@ -57,6 +57,8 @@ macro_rules! identifier {
 identifier!(SessionId, "ses_");
 identifier!(TurnId, "turn_");
 identifier!(UserId, "user_");
+identifier!(WaitId, "wait_");
+identifier!(RuleId, "rule_");
 identifier!(
     /// A key of `agents.entries`, or `main`.
     AgentId

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{AgentId, RuntimeSessionId, SessionId, UserId};
+use super::{AgentId, RuntimeSessionId, SessionId, TurnRef, UserId};
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -19,6 +19,9 @@ pub struct Session {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub title: Option<String>,
     pub workspace: Workspace,
+    /// The turn that started this session with `sessions_spawn`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent: Option<TurnRef>,
     pub created_by: UserId,
     #[schema(value_type = String, format = DateTime)]
     pub created_at: Timestamp,

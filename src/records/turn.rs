@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{SessionId, TurnId, UserId};
+use super::{SessionId, TurnId, TurnRef, UserId, WaitingOn};
 use crate::error::Problem;
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -26,6 +26,13 @@ pub struct Turn {
     /// The turn that this one steered. They end together, and that one carries the usage.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub joined_turn_id: Option<TurnId>,
+    /// Set while the turn is `waiting`. It may be a child session's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waiting_on: Option<WaitingOn>,
+    #[serde(skip)]
+    pub settings: TurnSettings,
+    #[serde(skip)]
+    pub abort_requested: bool,
     pub sender: UserId,
     #[schema(value_type = String, format = DateTime)]
     pub created_at: Timestamp,
@@ -35,12 +42,52 @@ pub struct Turn {
     pub finished_at: Option<Timestamp>,
 }
 
+impl Turn {
+    pub fn reference(&self) -> TurnRef {
+        TurnRef { session_id: self.session_id.clone(), turn_id: self.id.clone() }
+    }
+
+    /// Whether only a person can move it on, if anyone can.
+    pub fn is_at_rest(&self) -> bool {
+        self.status.is_final() || self.status == TurnStatus::Waiting
+    }
+
+    pub fn is_aborting(&self, id: &TurnId) -> bool {
+        self.id == *id && self.abort_requested
+    }
+}
+
+/// What a turn's request chose besides its prompt and model. A child session inherits it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TurnSettings {
+    pub tools: ToolChoice,
+}
+
+/// Narrows the tools that the configuration allows. It can never add one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct ToolChoice {
+    /// Names, `*` patterns and groups such as `group:fs`. If there are any, the rest are excluded.
+    pub allow: Vec<String>,
+    pub deny: Vec<String>,
+    /// False switches off Hangar's own tools, and leaves MCP and HTTP tools.
+    pub core: bool,
+}
+
+impl Default for ToolChoice {
+    fn default() -> Self {
+        Self { allow: Vec::new(), deny: Vec::new(), core: true }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema, strum::EnumString, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum TurnStatus {
     Queued,
     Running,
+    Waiting,
     Completed,
     Failed,
     Aborted,
@@ -49,7 +96,7 @@ pub enum TurnStatus {
 
 impl TurnStatus {
     pub fn is_final(self) -> bool {
-        !matches!(self, Self::Queued | Self::Running)
+        !matches!(self, Self::Queued | Self::Running | Self::Waiting)
     }
 }
 
@@ -78,6 +125,8 @@ pub struct NewTurn {
     pub mode: TurnMode,
     /// `provider/id`, for this turn alone.
     pub model: Option<String>,
+    #[serde(default)]
+    pub tools: ToolChoice,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -130,7 +179,6 @@ impl Ending {
 pub struct Outcome {
     pub ending: Ending,
     pub text: String,
-    pub usage: Usage,
     /// Whether all of the turn's messages are known to be in the transcript.
     pub mirrored: bool,
 }
@@ -138,7 +186,7 @@ pub struct Outcome {
 impl From<Ending> for Outcome {
     /// The outcome of a turn that said nothing.
     fn from(ending: Ending) -> Self {
-        Self { ending, text: String::new(), usage: Usage::default(), mirrored: true }
+        Self { ending, text: String::new(), mirrored: true }
     }
 }
 

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::error::Result;
-use crate::records::{Role, TurnMode, TurnStatus, WorkspaceKind};
+use crate::records::{Decision, Role, TurnMode, TurnStatus, WaitKind, WaitStatus, WorkspaceKind};
 
 /// Queries through the statement cache.
 pub trait Fetch {
@@ -92,4 +92,4 @@ macro_rules! by_name {
     )*};
 }
 
-by_name!(Role, TurnMode, TurnStatus, WorkspaceKind);
+by_name!(Decision, Role, TurnMode, TurnStatus, WaitKind, WaitStatus, WorkspaceKind);

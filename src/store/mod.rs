@@ -1,15 +1,19 @@
 //! The only place with SQL. Each submodule is plain functions over a connection (reads) or a [`Tx`] (writes).
 
+pub mod audit;
 pub mod bindings;
+pub mod calls;
 mod columns;
 mod database;
 pub mod events;
 mod idempotency;
 mod paging;
+pub mod rules;
 pub mod search;
 pub mod sessions;
 pub mod transcript;
 pub mod turns;
+pub mod waits;
 mod writer;
 
 pub use database::{Readers, open};

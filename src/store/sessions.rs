@@ -7,7 +7,7 @@ use super::idempotency::Key;
 use super::paging::page;
 use super::{Created, Tx};
 use crate::error::{Code, Result};
-use crate::records::{Idempotency, Page, Paging, Session, SessionId, Workspace};
+use crate::records::{Idempotency, Page, Paging, Session, SessionId, TurnRef, Workspace};
 use crate::streams::Notice;
 
 /// Few enough that removing a long session does not hold up other writes.
@@ -20,9 +20,25 @@ fn read(row: &Row) -> rusqlite::Result<Session> {
         model: row.get("model")?,
         title: row.get("title")?,
         workspace: Workspace { kind: row.get("workspace_kind")?, path: row.get::<_, String>("workspace_path")?.into() },
+        parent: parent(row)?,
         created_by: row.get("created_by")?,
         created_at: row.get::<_, Time>("created_at")?.0,
     })
+}
+
+fn parent(row: &Row) -> rusqlite::Result<Option<TurnRef>> {
+    let ids = Option::zip(row.get("parent_session_id")?, row.get("parent_turn_id")?);
+    Ok(ids.map(|(session_id, turn_id)| TurnRef { session_id, turn_id }))
+}
+
+/// A turn, then the turn that started its session, and so on up.
+pub fn lineage(connection: &Connection, turn: &TurnRef) -> Result<Vec<TurnRef>> {
+    let (mut lineage, mut next) = (Vec::new(), Some(turn.clone()));
+    while let Some(turn) = next {
+        next = connection.first("SELECT * FROM sessions WHERE id = ?", [&turn.session_id], parent)?.flatten();
+        lineage.push(turn);
+    }
+    Ok(lineage)
 }
 
 pub fn create(tx: &mut Tx, session: &Session, request: Option<&Idempotency>) -> Result<Created<Session>> {
@@ -30,11 +46,24 @@ pub fn create(tx: &mut Tx, session: &Session, request: Option<&Idempotency>) -> 
     if let Some(id) = key.spent_on(tx)? {
         return get(tx, &id).map(Created::Earlier);
     }
-    let Session { id, agent, model, title, workspace, created_by, created_at } = session;
+    let Session { id, agent, model, title, workspace, parent, created_by, created_at } = session;
+    let parent = parent.as_ref().map(|parent| (&parent.session_id, &parent.turn_id)).unzip();
     tx.run(
-        "INSERT INTO sessions (id, agent, model, title, workspace_kind, workspace_path, created_by, created_at)
-         VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-        (id, agent, model, title, workspace.kind, workspace.path.to_str(), created_by, Time(*created_at)),
+        "INSERT INTO sessions (id, agent, model, title, workspace_kind, workspace_path, created_by, created_at,
+                               parent_session_id, parent_turn_id)
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        (
+            id,
+            agent,
+            model,
+            title,
+            workspace.kind,
+            workspace.path.to_str(),
+            created_by,
+            Time(*created_at),
+            parent.0,
+            parent.1,
+        ),
     )?;
     key.spend(tx, id, id)?;
     get(tx, id).map(Created::Now)

@@ -52,8 +52,9 @@ pub fn list(connection: &Connection, session: &SessionId, paging: Paging) -> Res
 }
 
 /// A page of the latest messages from turns other than this one, newest first.
-pub fn before(connection: &Connection, session: &SessionId, turn: &TurnId) -> Result<Page<TranscriptItem>> {
-    let sql = "SELECT seq, * FROM events WHERE session_id = ? AND kind = 'message' AND turn_id != ? ORDER BY seq DESC";
+pub fn before(connection: &Connection, session: &SessionId, turn: Option<&TurnId>) -> Result<Page<TranscriptItem>> {
+    let sql =
+        "SELECT seq, * FROM events WHERE session_id = ? AND kind = 'message' AND turn_id IS NOT ? ORDER BY seq DESC";
     page(connection, sql, (session, turn), Paging::largest(None), read)
 }
 

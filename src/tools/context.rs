@@ -9,7 +9,7 @@ use super::{ToolResult, ToolSpec};
 use crate::access::Caller;
 use crate::config::{Agent, Config, ModelChoice, StateDir, ToolSettings};
 use crate::net::GuardedClient;
-use crate::records::{Session, TurnId};
+use crate::records::{Session, ToolCall, TurnId};
 use crate::secret::Secrets;
 
 #[derive(Clone)]
@@ -50,6 +50,14 @@ pub struct Call<'a> {
     /// A person, or a rule that a person made, consented to it.
     pub approved: bool,
     pub gate: &'a dyn Gate,
+}
+
+impl Call<'_> {
+    /// This call, as it may be stored.
+    pub fn record(&self, tool: &ToolSpec, mut arguments: Value) -> ToolCall {
+        self.turn.secrets.mask_json(&mut arguments);
+        ToolCall { call_id: self.id.into(), tool: tool.name.clone(), arguments }
+    }
 }
 
 /// The way for one tool to call another.

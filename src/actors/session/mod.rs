@@ -4,15 +4,20 @@
 //! the worker; the worker asks the store what to do next. A restart therefore needs no special case.
 
 mod conversation;
+mod exchange;
+mod host;
+mod plan;
+mod scribe;
 mod slots;
 mod turn;
 mod worker;
 
+use std::cell::OnceCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use actix::prelude::*;
-use tokio::sync::{Notify, watch};
+use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
@@ -24,12 +29,15 @@ use crate::copilot::proxy::Proxy;
 use crate::error::{Code, Result};
 use crate::files::off_thread;
 use crate::messages::Core;
+use crate::messages::broker::BrokerMailbox;
 use crate::messages::mirror::MirrorMailbox;
 use crate::messages::pool::PoolMailbox;
+use crate::messages::registry::RegistryMailbox;
 use crate::messages::session::{AbortTurn, DeleteSession, SubmitTurn};
-use crate::records::{SessionId, Turn, TurnId, TurnMode};
+use crate::records::{SessionId, Turn, TurnMode, TurnSettings};
 use crate::store::turns::{self, Submission};
 use crate::store::{Created, sessions};
+use crate::tools::Toolbox;
 use crate::workspace;
 
 /// What every session works with.
@@ -37,6 +45,10 @@ pub struct Services {
     pub core: Core,
     pub mirror: Arc<dyn MirrorMailbox>,
     pub pool: Arc<dyn PoolMailbox>,
+    pub broker: Arc<dyn BrokerMailbox>,
+    /// Set once the registry, which owns all this, has an address.
+    pub registry: Rc<OnceCell<Arc<dyn RegistryMailbox>>>,
+    pub toolbox: Toolbox,
     pub proxy: Proxy,
     pub slots: Slots,
 }
@@ -48,15 +60,7 @@ struct Signals {
     wake: Notify,
     /// The store may hold a steer for the running turn.
     steer: Notify,
-    /// This turn is to be aborted.
-    abort: watch::Sender<Option<TurnId>>,
     deleted: CancellationToken,
-}
-
-impl Signals {
-    fn abort(&self, running: &Turn) {
-        self.abort.send_replace(Some(running.joined_turn_id.as_ref().unwrap_or(&running.id).clone()));
-    }
 }
 
 #[derive(Clone)]
@@ -83,36 +87,22 @@ impl SessionActor {
     ) -> Result<impl Future<Output = Result<Turn>> + use<>> {
         self.services.slots.admit()?;
         let Core { config, db, .. } = &self.services.core;
-        let (size, limit) = (request.prompt.len(), config.limits.prompt_bytes);
-        if size > limit.get() {
-            return Err(Code::PayloadTooLarge
-                .because(format!("the prompt has {size} bytes, and `limits.promptBytes` is {limit}")));
-        }
-        if request.prompt.trim().is_empty() {
-            return Err(Code::InvalidRequest.because("`prompt` is empty"));
-        }
+        config.limits.check_prompt(&request.prompt)?;
         let agent = config.agents.get(&target.session.agent)?;
         let model = request.model.as_deref().or(target.session.model.as_deref()).unwrap_or(agent.model()).to_owned();
         config.models.choose(&model)?;
 
         let (mode, most_queued) = (request.mode, config.limits.queued_turns.get());
-        let submission = Submission { session: self.id.clone(), sender: target.caller.id, request, model, idempotency };
-        let accepted = db.write(move |tx| {
-            let turn = turns::accept(tx, &submission, most_queued)?;
-            let interrupts = mode == TurnMode::Interrupt && matches!(turn, Created::Now(_));
-            Ok((turn.into_inner(), if interrupts { turns::running(tx, &submission.session)? } else { None }))
-        });
+        let settings = TurnSettings { tools: request.tools.clone() };
+        let submission =
+            Submission { session: self.id.clone(), sender: target.caller, request, model, settings, idempotency };
+        let accepted = db.write(move |tx| turns::accept(tx, &submission, most_queued).map(Created::into_inner));
         // Signalled before the commit, the worker's write follows this one and shares its `fsync`.
         self.signals.wake.notify_one();
         if mode == TurnMode::Steer {
             self.signals.steer.notify_one();
         }
-        let signals = self.signals.clone();
-        Ok(async move {
-            let (turn, interrupted) = accepted.await?;
-            interrupted.inspect(|running| signals.abort(running));
-            Ok(turn)
-        })
+        Ok(accepted)
     }
 
     async fn delete(self, DeleteSession { target, force }: DeleteSession) -> Result<()> {
@@ -125,11 +115,10 @@ impl SessionActor {
         }
         let id = self.id.clone();
         let hidden = self.services.core.db.write(move |tx| {
-            turns::cancel_all_queued(tx, &id)?;
-            sessions::begin_deleting(tx, &id)?;
-            turns::running(tx, &id)
+            turns::abort_all(tx, &id)?;
+            sessions::begin_deleting(tx, &id)
         });
-        hidden.await?.inspect(|running| self.signals.abort(running));
+        hidden.await?;
         self.signals.wake.notify_one();
         self.signals.deleted.cancelled().await;
         Ok(())
@@ -164,14 +153,11 @@ impl Handler<AbortTurn> for SessionActor {
     type Result = ResponseActFuture<Self, Result<Option<Turn>>>;
 
     fn handle(&mut self, AbortTurn { turn, .. }: AbortTurn, _: &mut Context<Self>) -> Self::Result {
-        let (id, signals, core) = (self.id.clone(), self.signals.clone(), &self.services.core);
+        let (id, core) = (self.id.clone(), &self.services.core);
         let changes = core.streams.watch_turns(&id);
-        let cancelled = core.db.write(move |tx| turns::cancel(tx, &id, turn.as_ref()));
+        let cancelled = core.db.write(move |tx| turns::abort(tx, &id, turn.as_ref()));
         self.answer(async move {
             let Some(turn) = cancelled.await? else { return Ok(None) };
-            if !turn.status.is_final() {
-                signals.abort(&turn);
-            }
             Ok(Some(Arc::unwrap_or_clone(changes.until(turn, |turn| turn.status.is_final()).await)))
         })
     }

@@ -4,11 +4,10 @@ use futures_util::FutureExt;
 use futures_util::future::{Fuse, FusedFuture};
 use tracing::Instrument;
 
-use super::SessionActor;
-use super::turn::TurnRun;
+use super::{SessionActor, turn};
 use crate::copilot::event_log;
 use crate::error::{Code, Result};
-use crate::files::off_thread;
+use crate::files::{self, off_thread};
 use crate::messages::Ask;
 use crate::messages::pool::Unload;
 use crate::records::{Ending, Session};
@@ -18,17 +17,18 @@ use crate::workspace;
 
 impl SessionActor {
     pub(super) async fn work(self) {
-        let (db, slots) = (&self.services.core.db, &self.services.slots);
+        let (core, slots) = (&self.services.core, &self.services.slots);
         // Kept from one round to the next, so that a wake does not cost the session its place in line.
         let mut in_line = Box::pin(Fuse::terminated());
         let mut granted = None;
         let mut active = Some(self.activity.token());
         loop {
             self.signals.wake.notified().now_or_never();
-            let slot = granted.take().or_else(|| slots.try_take());
+            let mut changes = core.streams.watch_turns(&self.id);
+            let mut slot = granted.take().or_else(|| slots.try_take());
             let (id, has_slot) = (self.id.clone(), slot.is_some());
-            let work = db.write_surely(move |tx| turns::claim(tx, &id, has_slot)).await;
-            let blocked = matches!(work, Work::NeedsSlot);
+            let work = core.db.write_surely(move |tx| turns::claim(tx, &id, has_slot)).await;
+            let (blocked, parked) = (matches!(work, Work::NeedsSlot), matches!(work, Work::Parked));
             if !blocked {
                 in_line.set(Fuse::terminated());
             } else if in_line.is_terminated() {
@@ -38,26 +38,28 @@ impl SessionActor {
                 Work::Run(claim) => {
                     let span = tracing::info_span!("turn", turn_id = %claim.turn.id);
                     // Boxed, so that an idle session does not carry a turn's memory.
-                    Box::pin(TurnRun::new(&self, &claim.turn).run(&claim)).instrument(span).await
+                    Box::pin(turn::run(&self, &claim, slot.take(), &mut changes)).instrument(span).await
                 }
                 Work::Recover(turn) => {
                     let problem = Code::TurnInterrupted
                         .because("Hangar, or this session's actor, stopped while the turn was running");
-                    TurnRun::new(&self, &turn).finish(Ending::Interrupted(problem)).await
+                    let ending = if turn.abort_requested { Ending::Aborted } else { Ending::Interrupted(problem) };
+                    turn::end(&self, super::scribe::Scribe::new(&self.services, &turn), ending).await
                 }
                 Work::Delete(session) => {
                     self.remove(session).await;
                     false
                 }
-                Work::NeedsSlot | Work::Nothing => false,
+                Work::NeedsSlot | Work::Parked | Work::Nothing => false,
             };
             drop(slot);
             if more {
                 continue;
             }
-            active.take_if(|_| !blocked);
+            active.take_if(|_| !blocked && !parked);
             tokio::select! {
                 slot = &mut in_line, if blocked => granted = Some(slot),
+                _ = changes.next(), if blocked || parked => {}
                 () = self.signals.wake.notified() => {}
             }
             active = Some(self.activity.token());
@@ -76,8 +78,17 @@ impl SessionActor {
     }
 
     async fn remove_files(&self, Session { id, workspace, .. }: Session) -> Result<()> {
+        self.services.toolbox.release(&id).await;
         self.services.pool.ask(Unload(id.clone())).await?;
+        let scratch = self.services.core.state.scratch(&id);
         let bindings = self.services.core.db.read(move |connection| bindings::all(connection, &id)).await?;
-        off_thread(move || bindings.iter().try_for_each(event_log::remove).and(workspace::remove(&workspace))).await
+        let remove = move || {
+            bindings
+                .iter()
+                .try_for_each(event_log::remove)
+                .and(workspace::remove(&workspace))
+                .and(files::remove_tree(&scratch))
+        };
+        off_thread(remove).await
     }
 }

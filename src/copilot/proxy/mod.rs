@@ -47,14 +47,10 @@ enum Fault {
 
 impl Proxy {
     /// The caller runs the server.
-    pub fn bind() -> Result<(Self, Server)> {
+    pub fn bind(client: GuardedClient) -> Result<(Self, Server)> {
         let bind = || {
             let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
-            let proxy = Self {
-                origin: format!("http://{}", listener.local_addr()?),
-                routes: Arc::default(),
-                client: GuardedClient::default(),
-            };
+            let proxy = Self { origin: format!("http://{}", listener.local_addr()?), routes: Arc::default(), client };
             let shared = web::Data::new(proxy.clone());
             let server = HttpServer::new(move || {
                 App::new().app_data(shared.clone()).route("/{route}/{path:.*}", web::post().to(forward::forward))

@@ -29,6 +29,9 @@ fn read(row: &Row) -> rusqlite::Result<Turn> {
         usage: row.get::<_, Json<_>>("usage")?.0,
         error: row.get::<_, Option<Json<Problem>>>("error")?.map(|error| error.0),
         joined_turn_id: row.get("joined_turn_id")?,
+        waiting_on: row.get::<_, Option<Json<_>>>("waiting_on")?.map(|waiting_on| waiting_on.0),
+        settings: row.get::<_, Json<_>>("settings")?.0,
+        abort_requested: row.get("abort_requested")?,
         sender: row.get("sender")?,
         created_at: row.get::<_, Time>("created_at")?.0,
         started_at: time("started_at")?,
@@ -47,10 +50,10 @@ pub fn list(connection: &Connection, session: &SessionId, paging: Paging) -> Res
     page(connection, sql, (session, paging.after.unwrap_or(0)), paging, read)
 }
 
-/// The turn that has the session, as opposed to those that joined it.
+/// The turn that has the session, running or waiting, as opposed to those that joined it.
 pub fn running(connection: &Connection, session: &SessionId) -> Result<Option<Turn>> {
     connection.first(
-        &format!("SELECT * FROM {OPEN} AND status = 'running' AND joined_turn_id IS NULL"),
+        &format!("SELECT * FROM {OPEN} AND status != 'queued' AND joined_turn_id IS NULL"),
         [session],
         read,
     )

@@ -3,38 +3,55 @@
 use std::sync::Arc;
 
 use super::{OPEN, get, next_queued, read, running};
+use crate::access::Caller;
 use crate::error::{Code, Result};
 use crate::records::{
-    Binding, Ending, Event, Idempotency, NewTurn, Outcome, Session, SessionId, Turn, TurnId, TurnStatus, Usage, UserId,
+    Binding, Ending, Event, Idempotency, NewTurn, Outcome, Session, SessionId, Turn, TurnId, TurnMode, TurnRef,
+    TurnSettings, TurnStatus, Usage, Wait, WaitKind, WaitStatus, WaitingOn,
 };
 use crate::store::columns::{Fetch, Json, Time};
 use crate::store::idempotency::Key;
-use crate::store::{Created, Tx, bindings, events, sessions};
+use crate::store::{Created, Tx, bindings, calls, events, sessions, waits};
 use crate::streams::Notice;
 
 pub struct Submission {
     pub session: SessionId,
-    pub sender: UserId,
+    pub sender: Caller,
     pub request: NewTurn,
     /// The model that the request, the session or the agent chose.
     pub model: String,
+    pub settings: TurnSettings,
     pub idempotency: Option<Idempotency>,
 }
 
+/// Queues a turn, unless the prompt answers the running turn's question: then it returns that turn.
 pub fn accept(tx: &mut Tx, submission: &Submission, most_queued: u32) -> Result<Created<Turn>> {
-    let Submission { session, sender, request, model, idempotency } = submission;
+    let Submission { session, sender, request, model, settings, idempotency } = submission;
     sessions::get(tx, session)?;
-    let key = Key { caller: sender, target: &format!("sessions/{session}/turns"), request: idempotency.as_ref() };
+    let key = Key { caller: &sender.id, target: &format!("sessions/{session}/turns"), request: idempotency.as_ref() };
     if let Some(id) = key.spent_on(tx)? {
         return get(tx, session, &id).map(Created::Earlier);
+    }
+    let current = running(tx, session)?;
+    if let Some(turn @ Turn { waiting_on: Some(WaitingOn { kind: WaitKind::Question, id: question }), .. }) = &current
+        && request.mode != TurnMode::Interrupt
+        && waits::may_answer(sender, turn)
+    {
+        waits::answer(tx, question, &request.prompt, sender)?;
+        key.spend(tx, &turn.id, session)?;
+        return get(tx, session, &turn.id).map(Created::Now);
+    }
+    if let Some(turn) = current.filter(|_| request.mode == TurnMode::Interrupt) {
+        abort(tx, session, Some(&turn.id))?;
     }
     if tx.value::<u32>(&format!("SELECT count(*) FROM {OPEN} AND status = 'queued'"), [session])? >= most_queued {
         return Err(Code::QueueFull.because(format!("this session already has {most_queued} queued turns")));
     }
     let id = TurnId::generate();
     tx.run(
-        "INSERT INTO turns (id, session_id, status, mode, model, sender, created_at, prompt) VALUES (?, ?, 'queued', ?, ?, ?, ?, ?)",
-        (&id, session, request.mode, model, sender, Time(tx.now), &request.prompt),
+        "INSERT INTO turns (id, session_id, status, mode, model, sender, created_at, prompt, settings)
+         VALUES (?, ?, 'queued', ?, ?, ?, ?, ?, ?)",
+        (&id, session, request.mode, model, &sender.id, Time(tx.now), &request.prompt, Json(settings)),
     )?;
     key.spend(tx, &id, session)?;
     get(tx, session, &id).map(Created::Now)
@@ -47,6 +64,8 @@ pub enum Work {
     /// The store says that this turn is running, so whatever ran it has died.
     Recover(Box<Turn>),
     NeedsSlot,
+    /// The session's turn waits for a person or a child, with no conversation loaded.
+    Parked,
     Nothing,
 }
 
@@ -54,34 +73,39 @@ pub struct Claim {
     pub turn: Turn,
     pub session: Session,
     pub binding: Option<Binding>,
+    pub sender: Caller,
+    /// What a parked turn was waiting for. Empty for a new turn.
+    pub settled: Vec<Wait>,
 }
 
 /// Finds the session's next work. A turn that it returns is `running`.
 pub fn claim(tx: &mut Tx, session: &SessionId, has_slot: bool) -> Result<Work> {
-    if let Some(turn) = running(tx, session)? {
-        return Ok(Work::Recover(turn.into()));
-    }
-    if let Some(session) = sessions::being_deleted(tx, session)? {
-        return Ok(Work::Delete(session));
-    }
-    let Some(turn) = next_queued(tx, session)? else { return Ok(Work::Nothing) };
-    if !has_slot {
-        return Ok(Work::NeedsSlot);
-    }
-    let claim = Claim {
-        turn: start(tx, turn, None)?,
-        session: sessions::get(tx, session)?,
-        binding: bindings::current(tx, session)?,
+    let (turn, settled) = match (running(tx, session)?, sessions::being_deleted(tx, session)?) {
+        (Some(turn), _) => match waits::untaken(tx, &turn.id)? {
+            waits if waits.is_empty() || turn.abort_requested => return Ok(Work::Recover(turn.into())),
+            waits if waits.iter().any(|wait| wait.status == WaitStatus::Pending) => return Ok(Work::Parked),
+            settled => (Some(turn), settled),
+        },
+        (None, Some(session)) => return Ok(Work::Delete(session)),
+        (None, None) => (next_queued(tx, session)?, Vec::new()),
     };
-    Ok(Work::Run(claim.into()))
+    let turn = match turn {
+        None => return Ok(Work::Nothing),
+        Some(_) if !has_slot => return Ok(Work::NeedsSlot),
+        Some(turn) if settled.is_empty() => start(tx, turn, None)?,
+        Some(turn) => turn,
+    };
+    let (binding, session) = (bindings::current(tx, session)?, sessions::get(tx, session)?);
+    Ok(Work::Run(Claim { turn, session, binding, sender: Caller::owner(), settled }.into()))
 }
 
-/// Joins the queued steers to a running turn. One from another sender or for another model keeps its place in the queue.
+/// Joins the queued steers to a running turn. One with another sender, model or settings keeps its place in the queue.
 pub fn join_steers(tx: &mut Tx, host: &Turn) -> Result<Vec<Turn>> {
     let sql = format!(
-        "SELECT * FROM {OPEN} AND status = 'queued' AND mode = 'steer' AND sender = ?2 AND model = ?3 ORDER BY ordinal"
+        "SELECT * FROM {OPEN} AND status = 'queued' AND mode = 'steer' AND sender = ?2 AND model = ?3 AND settings = ?4
+         ORDER BY ordinal"
     );
-    let steers = tx.all(&sql, (&host.session_id, &host.sender, &host.model), read)?;
+    let steers = tx.all(&sql, (&host.session_id, &host.sender, &host.model, Json(&host.settings)), read)?;
     steers.into_iter().map(|steer| start(tx, steer, Some(host.id.clone()))).collect()
 }
 
@@ -105,16 +129,18 @@ pub fn finish(tx: &mut Tx, session: &SessionId, id: &TurnId, outcome: &Outcome) 
         let turn = Turn {
             status: outcome.ending.status(),
             text: outcome.text.clone(),
-            usage: if turn.id == *id { outcome.usage } else { Usage::default() },
+            waiting_on: None,
             error: outcome.ending.error().cloned(),
             finished_at: Some(tx.now),
             ..turn
         };
         let Turn { id, status, text, usage, error, .. } = &turn;
         tx.run(
-            "UPDATE turns SET status = ?, text = ?, usage = ?, error = ?, finished_at = ?, mirrored = ? WHERE id = ?",
-            (status, text, Json(usage), error.as_ref().map(Json), Time(tx.now), outcome.mirrored, id),
+            "UPDATE turns SET status = ?, text = ?, waiting_on = NULL, error = ?, finished_at = ?, mirrored = ? WHERE id = ?",
+            (status, text, error.as_ref().map(Json), Time(tx.now), outcome.mirrored, id),
         )?;
+        calls::abandon_all(tx, &turn.reference())?;
+        waits::close_for(tx, &turn)?;
         events::append(
             tx,
             session,
@@ -125,22 +151,44 @@ pub fn finish(tx: &mut Tx, session: &SessionId, id: &TurnId, outcome: &Outcome) 
     Ok(())
 }
 
-/// Aborts the named turn, or else the one at the head of the session, if it is still queued. Returns it as it now is.
-pub fn cancel(tx: &mut Tx, session: &SessionId, id: Option<&TurnId>) -> Result<Option<Turn>> {
+/// Aborts the named turn, or else the one at the head of the session, and returns it as it now is.
+/// A queued turn ends here. One that has started is flagged, and its worker ends it.
+pub fn abort(tx: &mut Tx, session: &SessionId, id: Option<&TurnId>) -> Result<Option<Turn>> {
     let turn = match id {
         Some(id) => Some(get(tx, session, id)?),
         None => running(tx, session)?.or(next_queued(tx, session)?),
     };
-    let Some(queued) = turn.as_ref().filter(|turn| turn.status == TurnStatus::Queued) else { return Ok(turn) };
-    finish(tx, session, &queued.id, &Ending::Aborted.into())?;
-    get(tx, session, &queued.id).map(Some)
+    let Some(turn) = turn else { return Ok(None) };
+    if turn.status == TurnStatus::Queued {
+        finish(tx, session, &turn.id, &Ending::Aborted.into())?;
+    } else if !turn.status.is_final() {
+        let sql = "UPDATE turns SET abort_requested = 1 WHERE id = ? RETURNING *";
+        let flagged = tx.all(sql, [turn.joined_turn_id.as_ref().unwrap_or(&turn.id)], read)?;
+        flagged.into_iter().for_each(|turn| tx.announce(Notice::TurnChanged(turn.into())));
+    }
+    get(tx, session, &turn.id).map(Some)
 }
 
-pub fn cancel_all_queued(tx: &mut Tx, session: &SessionId) -> Result<()> {
-    while let Some(turn) = next_queued(tx, session)? {
-        finish(tx, session, &turn.id, &Ending::Aborted.into())?;
+pub fn abort_all(tx: &mut Tx, session: &SessionId) -> Result<()> {
+    let open = tx.all(&format!("SELECT id FROM {OPEN}"), [session], |row| row.get(0))?;
+    open.iter().try_for_each(|id| abort(tx, session, Some(id)).map(drop))
+}
+
+/// Moves a started turn, and those that joined it, into or out of `waiting`. Returns whether the turn is still there.
+pub(in crate::store) fn set_waiting(tx: &mut Tx, turn: &TurnRef, waiting_on: Option<&WaitingOn>) -> Result<bool> {
+    let status = if waiting_on.is_some() { TurnStatus::Waiting } else { TurnStatus::Running };
+    let sql = format!(
+        "UPDATE turns SET status = ?3, waiting_on = ?4
+         WHERE id IN (SELECT id FROM {OPEN} AND ?2 IN (id, joined_turn_id)) RETURNING *"
+    );
+    for changed in tx.all(&sql, (&turn.session_id, &turn.turn_id, status, waiting_on.map(Json)), read)? {
+        tx.announce(Notice::TurnChanged(changed.into()));
     }
-    Ok(())
+    tx.value("SELECT EXISTS (SELECT 1 FROM turns WHERE id = ?)", [&turn.turn_id])
+}
+
+pub fn set_usage(tx: &mut Tx, id: &TurnId, usage: Usage) -> Result<()> {
+    tx.run("UPDATE turns SET usage = ? WHERE id = ?", (Json(usage), id)).map(drop)
 }
 
 pub fn mark_mirrored(tx: &mut Tx, id: &TurnId) -> Result<()> {

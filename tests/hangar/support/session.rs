@@ -53,6 +53,16 @@ impl Session {
         self.ask(prompt).await.is("completed").text().into()
     }
 
+    /// Has the model call a tool, and waits until the turn has ended or waits for a person.
+    pub async fn call(&self, tool: &str, arguments: Value) -> Turn {
+        self.ask(&format!("call {}", json!([[tool, arguments]]))).await
+    }
+
+    /// What the model is told by a call that needs no person.
+    pub async fn result_of(&self, tool: &str, arguments: Value) -> String {
+        self.call(tool, arguments).await.is("completed").text().into()
+    }
+
     /// Sends a prompt and does not wait.
     pub async fn submit(&self, prompt: &str) -> Turn {
         self.submit_with(json!({ "prompt": prompt })).await
@@ -104,6 +114,19 @@ impl Turn {
 
     pub async fn ended(&self) -> Self {
         self.with(self.api.get(&format!("{}?wait=true", self.path)).await.expect(200))
+    }
+
+    /// The path of the approval or question that the turn waits on.
+    #[track_caller]
+    pub fn wait_path(&self) -> String {
+        let waiting_on = &self.is("waiting").json["waitingOn"];
+        format!("/v1/{}s/{}", text(&waiting_on["kind"]), text(&waiting_on["id"]))
+    }
+
+    /// Decides its approval, and waits until it has ended or waits again.
+    pub async fn decide(&self, decision: &str) -> Self {
+        self.api.post(&format!("{}/decision", self.wait_path()), json!({ "decision": decision })).await.expect(200);
+        self.ended().await
     }
 
     pub async fn cancel(&self) -> Self {

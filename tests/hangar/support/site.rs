@@ -33,9 +33,19 @@ pub struct Outcome {
     pub stderr: String,
 }
 
-/// Answers `echo: <prompt>`, once released if the prompt starts with `hold`; or obeys `stream <n>`.
+/// Answers `echo: <prompt>`, once released if the prompt starts with `hold`; or obeys `stream <n>`; or makes the
+/// tool calls of `call [[name, arguments], …]` and answers with their results.
 fn obliging(request: &Request) -> Reply {
     let prompt = request.prompt();
+    let calls = prompt.rsplit_once("The new message:\n").map_or(prompt, |seeded| seeded.1).strip_prefix("call ");
+    if let Some(calls) = calls.and_then(|calls| serde_json::from_str::<Vec<(String, Value)>>(calls).ok()) {
+        return match request.tool_results() {
+            results if results.is_empty() => {
+                Reply::tools(calls.iter().map(|(name, arguments)| (name.as_str(), arguments.clone())))
+            }
+            results => Reply::text(results.join("\n")),
+        };
+    }
     let echo = Reply::text(format!("echo: {prompt}"));
     match prompt.strip_prefix("stream ") {
         Some(count) => Reply::numbered(count.parse().expect("a number of deltas")),

@@ -1,0 +1,102 @@
+//! Follows a conversation from its prompt until the runtime is idle: its events, its tool calls, steers and silence.
+
+use std::pin::pin;
+
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::SessionActor;
+use super::conversation::{Conversation, Response};
+use super::host::TurnHost;
+use super::scribe::Scribe;
+use crate::copilot::events::{Body, RuntimeEvent};
+use crate::error::{Code, Result};
+use crate::records::{ToolCall, Usage, Utterance};
+use crate::store::turns;
+use crate::tools::TurnGate;
+
+pub struct Exchange<'a, 'turn> {
+    pub actor: &'a SessionActor,
+    pub gate: &'a TurnGate,
+    pub host: &'a TurnHost,
+    pub scribe: &'a mut Scribe<'turn>,
+    /// Prompts that the runtime has taken into the conversation. Until it takes one, trying again repeats nothing.
+    pub prompts_taken: usize,
+}
+
+impl Exchange<'_, '_> {
+    pub async fn follow(&mut self, mut conversation: Conversation<'_>) -> Result<()> {
+        let (actor, gate) = (self.actor, self.gate);
+        let config = &gate.turn.config;
+        let (patience, park_after) = (config.limits.silence_seconds.0, config.runtime.pool.idle_seconds.0);
+        let mut watchdog = pin!(sleep(patience));
+        let mut parking = pin!(sleep(park_after));
+        let mut waiting = self.host.waiting.subscribe();
+        // Replies are awaited beside the events, since they come through the same pipe.
+        let mut replies = FuturesUnordered::from_iter([conversation.begin()]);
+        let mut tools = FuturesUnordered::new();
+        let (mut prompts_sent, mut failure) = (1, None);
+        loop {
+            let only_waiting = !tools.is_empty() && *waiting.borrow() >= tools.len();
+            tokio::select! {
+                biased;
+                () = gate.looping.cancelled() => return Err(Code::ToolLoop.because("the model made the same tool calls 30 times with no progress")),
+                Some(problem) = conversation.provider.lasting_fault() => return Err(problem),
+                Some(reply) = replies.next() => drop(reply?),
+                Some(response) = tools.next() => {
+                    replies.push(conversation.respond(response));
+                    watchdog.set(sleep(patience));
+                }
+                () = actor.signals.steer.notified(), if self.prompts_taken > 0 => {
+                    let host = self.scribe.turn.clone();
+                    for steer in actor.services.core.db.write_surely(move |tx| turns::join_steers(tx, &host)).await {
+                        self.scribe.record(Utterance::prompt_of(&steer));
+                        replies.push(conversation.steer(&steer.prompt));
+                        prompts_sent += 1;
+                    }
+                }
+                event = conversation.events.next() => match event? {
+                    RuntimeEvent { body: Body::PromptTaken {}, .. } => {
+                        self.prompts_taken += 1;
+                        conversation.bind().await;
+                    }
+                    RuntimeEvent { body: Body::ToolRequested { request_id, tool_call_id, tool_name, arguments }, .. } => {
+                        let call = ToolCall { call_id: tool_call_id, tool: tool_name, arguments };
+                        tools.push(gate.pass(call).map(|result| Response::Tool(request_id, result)).boxed_local());
+                    }
+                    RuntimeEvent { body: Body::PermissionRequested { request_id, permission_request }, .. } => {
+                        let permitted = gate.permits_runtime(request_id.clone(), permission_request);
+                        tools.push(permitted.map(|permitted| Response::Permission(request_id, permitted)).boxed_local());
+                    }
+                    RuntimeEvent { body: Body::Failed(cause), .. } => failure = Some(conversation.explain(cause)),
+                    // An idle that comes before a steer was taken belongs to the work before it.
+                    RuntimeEvent { body: Body::Idle {}, .. } if self.prompts_taken >= prompts_sent && tools.is_empty() => {
+                        self.scribe.heard_everything = true;
+                        conversation.end();
+                        return failure.map_or(Ok(()), Err);
+                    }
+                    RuntimeEvent { body: Body::Idle {}, .. } => failure.take().map_or(Ok(()), Err)?,
+                    RuntimeEvent { body: Body::Delta { delta_content }, .. } => self.scribe.delta(&delta_content).await,
+                    RuntimeEvent { body: Body::Usage(usage), .. } => self.count(usage),
+                    event => event.utterance(&gate.turn.turn_id).into_iter().for_each(|message| self.scribe.record(message)),
+                },
+                _ = waiting.changed() => parking.set(sleep(park_after)),
+                // A long wait gives its seat back, as an idle session does.
+                () = &mut parking, if only_waiting => return Err(Code::TurnInterrupted.because("the wait outlasted `runtime.pool.idleSeconds`")),
+                () = &mut watchdog, if tools.is_empty() => match conversation.events.last_heard() + patience {
+                    deadline if deadline > Instant::now() => watchdog.set(sleep_until(deadline)),
+                    _ => return Err(Code::TurnSilent.because(format!("neither the model nor the runtime said anything for {patience:?}"))),
+                },
+            }
+        }
+    }
+
+    /// Stored as it comes, so that a turn which is parked or interrupted keeps its figures.
+    fn count(&self, more: Usage) {
+        let (mut usage, turn) = (self.host.usage.get(), self.gate.turn.turn_id.clone());
+        usage += more;
+        self.host.usage.set(usage);
+        self.actor.services.core.db.write_soon(move |tx| turns::set_usage(tx, &turn, usage));
+    }
+}

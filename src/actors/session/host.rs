@@ -1,0 +1,188 @@
+//! The store and the turn's slot, as the tool gate sees them: records calls, and waits for people and children.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use tokio::sync::{Mutex, watch};
+
+use super::Services;
+use super::slots::Slot;
+use crate::config::Seconds;
+use crate::error::{Code, Result};
+use crate::messages::Accepts;
+use crate::messages::broker::WatchDeadlines;
+use crate::messages::registry::LoadSession;
+use crate::records::{
+    CallOutcome, NewTurn, ProposedRule, Question, Session, SessionId, ToolCall, Turn, TurnRef, Usage, Wait,
+    WaitRequest, WaitStatus,
+};
+use crate::store::turns::Submission;
+use crate::store::waits::{self, NewWait};
+use crate::store::{Tx, calls, rules, sessions, turns};
+use crate::tools::host::Host;
+use crate::tools::{Effect, TurnContext};
+use crate::workspace;
+
+const APPROVAL_TIMEOUT: Seconds = Seconds::of(30 * 60);
+const QUESTION_TIMEOUT: Seconds = Seconds::of(24 * 3600);
+
+pub struct TurnHost {
+    services: Rc<Services>,
+    pub context: TurnContext,
+    turn: Turn,
+    pub usage: Cell<Usage>,
+    /// Empty while the turn waits.
+    slot: RefCell<Option<Slot>>,
+    /// How many calls are waiting.
+    pub waiting: watch::Sender<usize>,
+    /// A turn asks a person one thing at a time.
+    asking: Mutex<()>,
+}
+
+impl TurnHost {
+    pub fn new(services: Rc<Services>, context: TurnContext, turn: Turn, slot: Option<Slot>) -> Self {
+        Self {
+            services,
+            context,
+            usage: turn.usage.into(),
+            turn,
+            slot: slot.into(),
+            waiting: watch::Sender::new(0),
+            asking: Mutex::new(()),
+        }
+    }
+
+    fn new_wait(&self, call: &ToolCall, request: WaitRequest, timeout: Option<Duration>) -> NewWait {
+        NewWait { turn: self.turn.reference(), call: call.clone(), request, timeout, rule: None }
+    }
+
+    /// Gives up the slot until the wait is settled, and then takes the wait.
+    async fn await_settlement(&self, mut wait: Wait) -> Result<Wait> {
+        let Services { core, broker, slots, .. } = &*self.services;
+        broker.post(WatchDeadlines, None).ok();
+        let mut changes = core.streams.watch_turns(&self.turn.session_id);
+        let waiting = Waiting::begin(&self.waiting);
+        self.slot.take();
+        loop {
+            let (kind, id) = (wait.request.kind(), wait.id.clone());
+            wait = core.db.write_surely(move |tx| waits::get(tx, kind, &id)).await;
+            if wait.status != WaitStatus::Pending {
+                break;
+            }
+            changes.next().await;
+        }
+        if self.slot.borrow().is_none() {
+            self.slot.replace(Some(slots.take().await));
+        }
+        drop(waiting);
+        self.take(&wait).await;
+        Ok(wait)
+    }
+
+    pub async fn take(&self, wait: &Wait) {
+        let id = wait.id.clone();
+        self.services.core.db.write_surely(move |tx| waits::take(tx, &id)).await;
+    }
+
+    async fn ask_person(&self, wait: NewWait) -> Result<Option<Wait>> {
+        let _turn_to_ask = self.asking.lock().await;
+        let opened = self.services.core.db.write(move |tx| match &wait.rule {
+            Some(rule) if rules::covers(tx, &rule.scope, Some(&wait.turn.session_id))? => Ok(None),
+            _ => waits::open(tx, &wait).map(Some),
+        });
+        match opened.await? {
+            Some(wait) => self.await_settlement(wait).await.map(Some),
+            None => Ok(None),
+        }
+    }
+}
+
+/// Counts a call as waiting, until it goes on or is dropped.
+struct Waiting<'a>(&'a watch::Sender<usize>);
+
+impl<'a> Waiting<'a> {
+    fn begin(count: &'a watch::Sender<usize>) -> Self {
+        count.send_modify(|count| *count += 1);
+        Self(count)
+    }
+}
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        self.0.send_modify(|count| *count -= 1);
+    }
+}
+
+#[async_trait(?Send)]
+impl Host for TurnHost {
+    async fn begin(&self, call: &ToolCall, effect: Effect) -> Result<()> {
+        let (db, turn, call) = (&self.services.core.db, self.turn.reference(), call.clone());
+        let begin = move |tx: &mut Tx| calls::begin(tx, &turn, &call);
+        if effect == Effect::Reads {
+            db.write_soon(begin);
+            return Ok(());
+        }
+        db.write(begin).await
+    }
+
+    fn end(&self, call: &ToolCall, outcome: CallOutcome) {
+        let (turn, call_id) = (self.turn.reference(), call.call_id.clone());
+        self.services.core.db.write_soon(move |tx| calls::end(tx, &turn, &call_id, outcome));
+    }
+
+    async fn seek_approval(&self, call: &ToolCall, reason: String, rule: Option<ProposedRule>) -> Result<Option<Wait>> {
+        let timeout = self.context.setting(|tools| &tools.approval_timeout_seconds).unwrap_or(&APPROVAL_TIMEOUT);
+        self.ask_person(NewWait { rule, ..self.new_wait(call, WaitRequest::Approval { reason }, Some(timeout.0)) })
+            .await
+    }
+
+    async fn ask(&self, call: &ToolCall, question: Question) -> Result<Wait> {
+        let timeout = self.context.setting(|tools| &tools.question_timeout_seconds).unwrap_or(&QUESTION_TIMEOUT);
+        let asked = self.ask_person(self.new_wait(call, WaitRequest::Question(question), Some(timeout.0))).await?;
+        Ok(asked.expect("no rule answers a question"))
+    }
+
+    /// The child has the parent's agent, model, sender and choice of tools, and so no more authority.
+    async fn delegate(&self, call: &ToolCall, task: String, title: Option<String>) -> Result<Wait> {
+        let TurnContext { config, state, session, sender, .. } = self.context.clone();
+        config.limits.check_prompt(&task)?;
+        let (id, parent, call) = (SessionId::generate(), self.turn.reference(), call.clone());
+        let child = Session {
+            workspace: workspace::private(&id, &state),
+            id: id.clone(),
+            title,
+            parent: Some(parent.clone()),
+            created_by: sender.id.clone(),
+            created_at: jiff::Timestamp::now(),
+            ..session
+        };
+        let request = NewTurn { prompt: task, ..NewTurn::default() };
+        let (model, settings) = (self.turn.model.clone(), self.turn.settings.clone());
+        let submission = Submission { session: id.clone(), sender, request, model, settings, idempotency: None };
+        let opened = self.services.core.db.write(move |tx| {
+            let (depth, children) = (config.limits.child_depth, config.limits.children_per_turn);
+            if sessions::lineage(tx, &parent)?.len() > depth as usize
+                || waits::children_of(tx, &parent.turn_id)? >= children
+            {
+                let detail = format!("a turn starts at most {children} children, to a depth of {depth}");
+                return Err(Code::QueueFull.because(detail).hint("Do the task yourself."));
+            }
+            sessions::create(tx, &child, None)?;
+            let child: TurnRef = turns::accept(tx, &submission, 1)?.into_inner().reference();
+            waits::open(
+                tx,
+                &NewWait { turn: parent, call, request: WaitRequest::Child { child }, timeout: None, rule: None },
+            )
+        });
+        let wait = opened.await?;
+        // If this is lost, the registry's sweep finds the child.
+        self.services.registry.get().map(|registry| registry.post(LoadSession(id), None));
+        self.await_settlement(wait).await
+    }
+
+    fn usage(&self) -> Usage {
+        self.usage.get()
+    }
+}

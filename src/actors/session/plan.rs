@@ -1,0 +1,169 @@
+//! Gets a turn's conversation loaded in a runtime process: resumed where it can be, and otherwise rebuilt from the transcript.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::Services;
+use super::conversation::{Conversation, ProviderLink};
+use crate::copilot::auth::Auth;
+use crate::copilot::lease::{Lease, Opening};
+use crate::copilot::options::{self, SessionOptions};
+use crate::copilot::process::ProcessSpec;
+use crate::copilot::prompt;
+use crate::error::{Code, Problem, Result};
+use crate::files::off_thread;
+use crate::messages::Ask;
+use crate::messages::pool::Acquire;
+use crate::records::{Binding, RuntimeSessionId, Turn};
+use crate::secret::Secret;
+use crate::store::turns::Claim;
+use crate::store::{bindings, transcript};
+use crate::tools::{Gate, TurnContext, TurnGate};
+use crate::workspace;
+
+/// After one crash while resuming, a conversation gets a process to itself. After this many, it is replaced.
+const MOST_RESUME_CRASHES: u32 = 3;
+const POOL_FULL_PAUSE: Duration = Duration::from_millis(25);
+
+/// Everything that is settled before the runtime is asked for anything.
+pub struct Plan<'a> {
+    services: &'a Services,
+    turn: &'a Turn,
+    context: &'a TurnContext,
+    process: ProcessSpec,
+    system_prompt: String,
+    tools: Vec<Value>,
+    /// Sent in place of the prompt, where a parked turn goes on.
+    continuation: Option<String>,
+}
+
+impl<'a> Plan<'a> {
+    pub async fn new(
+        services: &'a Services,
+        Claim { turn, session, .. }: &'a Claim,
+        gate: &'a TurnGate,
+    ) -> Result<Self> {
+        let (context, agent) = (&gate.turn, gate.turn.agent());
+        let auth = Auth::choose(&context.model, Secret::from_env);
+        let process = ProcessSpec { home: agent.copilot_home(&context.state), auth, only_for: None };
+        let folder = session.workspace.clone();
+        let instructions =
+            off_thread(move || workspace::ensure(&folder).and_then(|()| workspace::instructions(&folder))).await?;
+        let system_prompt =
+            prompt::system(agent.setting(|agent| &agent.system_prompt).map(String::as_str), &instructions);
+        let tools = gate
+            .permitted()
+            .iter()
+            .map(|tool| options::bridged_tool(&tool.name, &tool.description, &tool.parameters))
+            .collect();
+        Ok(Self {
+            services,
+            turn,
+            context,
+            process,
+            system_prompt: context.secrets.mask(system_prompt),
+            tools,
+            continuation: None,
+        })
+    }
+
+    pub fn continue_with(&mut self, message: String) {
+        self.continuation = Some(message);
+    }
+
+    pub async fn open(&mut self, binding: &mut Option<Binding>) -> Result<Conversation<'a>> {
+        let why_not = match binding {
+            None => "the runtime had no record of the conversation".into(),
+            Some(binding) if binding.home != self.process.home => "the agent's `copilotHome` changed".into(),
+            Some(binding) if binding.resume_crashes >= MOST_RESUME_CRASHES => {
+                "resuming the conversation kept crashing the runtime".into()
+            }
+            Some(binding) => match self.resume(binding).await {
+                Err(problem @ Problem { code: Code::RuntimeError, .. }) => problem.detail,
+                resumed => return resumed,
+            },
+        };
+        self.process.only_for = None;
+        self.create(why_not).await
+    }
+
+    async fn resume(&mut self, binding: &mut Binding) -> Result<Conversation<'a>> {
+        self.process.only_for = (binding.resume_crashes > 0).then(|| self.turn.session_id.clone());
+        let resumed = self.load(self.acquire().await?, Opening::Resume, binding).await;
+        let crashes = match &resumed {
+            Ok(_) => 0,
+            Err(problem) => binding.resume_crashes + u32::from(problem.code == Code::RuntimeCrashed),
+        };
+        if std::mem::replace(&mut binding.resume_crashes, crashes) != crashes {
+            let (session, binding) = (self.turn.session_id.clone(), binding.clone());
+            self.services.core.db.write_surely(move |tx| bindings::set_resume_crashes(tx, &session, &binding)).await;
+        }
+        resumed
+    }
+
+    async fn create(&self, reason: String) -> Result<Conversation<'a>> {
+        let (session, unsent) =
+            (self.turn.session_id.clone(), self.continuation.is_none().then(|| self.turn.id.clone()));
+        let history = self
+            .services
+            .core
+            .db
+            .read(move |connection| transcript::before(connection, &session, unsent.as_ref()))
+            .await?
+            .items;
+        let binding =
+            Binding { runtime_id: RuntimeSessionId::generate(), home: self.process.home.clone(), resume_crashes: 0 };
+        let mut conversation = self.load(self.acquire().await?, Opening::Create, &binding).await?;
+        if !history.is_empty() {
+            conversation.first_prompt = prompt::seeded(&conversation.first_prompt, &history);
+        }
+        conversation.unbound = Some((binding, (!history.is_empty()).then_some(reason)));
+        Ok(conversation)
+    }
+
+    async fn acquire(&self) -> Result<Lease> {
+        let lease = loop {
+            match self
+                .services
+                .pool
+                .ask(Acquire { session: self.turn.session_id.clone(), process: self.process.clone() })
+                .await?
+            {
+                Some(lease) => break lease,
+                None => tokio::time::sleep(POOL_FULL_PAUSE).await,
+            }
+        };
+        if matches!(self.process.auth, Auth::LoggedInUser)
+            && lease.connection.call("auth.getStatus", json!({})).await?["isAuthenticated"] != true
+        {
+            return Err(Code::CopilotAuthMissing
+                .because("no GitHub token is set, and nobody is logged in to Copilot for this agent"));
+        }
+        Ok(lease)
+    }
+
+    async fn load(&self, mut lease: Lease, opening: Opening, binding: &Binding) -> Result<Conversation<'a>> {
+        let Self { services, turn, context: TurnContext { model, .. }, process, system_prompt, tools, continuation } =
+            self;
+        let route =
+            model.provider.as_ref().map(|provider| services.proxy.open(lease.route(), &model.provider_id, provider));
+        let options = SessionOptions {
+            tools,
+            process,
+            model,
+            system_prompt,
+            provider_url: route.as_ref().map(|route| route.url.as_str()),
+        };
+        let lease = lease.load(opening, binding.clone(), options.to_params()).await?;
+        Ok(Conversation {
+            events: lease.connection.listen(&binding.runtime_id),
+            provider: ProviderLink(route),
+            lease,
+            core: &services.core,
+            turn,
+            first_prompt: continuation.as_ref().unwrap_or(&turn.prompt).clone(),
+            unbound: None,
+        })
+    }
+}

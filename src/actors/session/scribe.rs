@@ -1,0 +1,85 @@
+//! Passes a turn's words on to the readers and the mirror, and knows how much of them has been stored.
+
+use std::collections::VecDeque;
+
+use tokio::time::Instant;
+
+use super::Services;
+use crate::messages::mirror::{CatchUp, Record};
+use crate::messages::{Accepts, Ask, Reply};
+use crate::metrics::METRICS;
+use crate::records::{Role, Turn, Utterance};
+
+pub struct Scribe<'a> {
+    services: &'a Services,
+    pub turn: &'a Turn,
+    last_answer: Option<String>,
+    /// Messages that the mirror has not yet answered for.
+    unconfirmed: VecDeque<Reply<()>>,
+    pub mirror_kept_up: bool,
+    /// Whether the runtime went idle by itself, so that every one of its messages has been seen.
+    pub heard_everything: bool,
+    awaiting_first_token: Option<Instant>,
+}
+
+impl<'a> Scribe<'a> {
+    pub fn new(services: &'a Services, turn: &'a Turn) -> Self {
+        let (unconfirmed, awaiting_first_token) = (VecDeque::new(), Some(Instant::now()));
+        Self {
+            services,
+            turn,
+            last_answer: None,
+            unconfirmed,
+            mirror_kept_up: true,
+            heard_everything: false,
+            awaiting_first_token,
+        }
+    }
+
+    pub async fn delta(&mut self, text: &str) {
+        // A reader gets each stored message before the deltas that follow it.
+        self.confirm().await;
+        if let Some(start) = self.awaiting_first_token.take() {
+            METRICS.time_to_first_token_seconds.observe(start.elapsed().as_secs_f64());
+        }
+        self.services.core.streams.publish_delta(&self.turn.session_id, &self.turn.id, text);
+    }
+
+    pub fn record(&mut self, message: Utterance) {
+        if message.role == Role::Assistant {
+            self.last_answer = Some(message.content.to_string());
+        }
+        self.unconfirmed.push_back(self.services.mirror.ask(Record { session: self.turn.session_id.clone(), message }));
+    }
+
+    async fn confirm(&mut self) {
+        while let Some(reply) = self.unconfirmed.front_mut() {
+            self.mirror_kept_up &= reply.await.is_ok();
+            self.unconfirmed.pop_front();
+        }
+    }
+
+    /// Gives the mirror one try at whatever it may lack.
+    pub async fn catch_up(&mut self) {
+        self.confirm().await;
+        if !(self.heard_everything && self.mirror_kept_up) {
+            self.mirror_kept_up &= self.services.mirror.ask(self.replay()).await.is_ok();
+        }
+    }
+
+    /// The agent's last message, unless the transcript knows better.
+    pub fn answer(&mut self) -> Option<String> {
+        self.last_answer.take().filter(|_| self.heard_everything || !self.mirror_kept_up)
+    }
+
+    /// Only a replay of the ended turn clears its flag. If this message is lost too, the mirror's next start does it.
+    pub fn close(self) {
+        if !self.mirror_kept_up {
+            self.services.mirror.post(self.replay(), None).ok();
+        }
+    }
+
+    fn replay(&self) -> CatchUp {
+        CatchUp { session: self.turn.session_id.clone(), turn: self.turn.id.clone() }
+    }
+}

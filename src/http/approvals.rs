@@ -1,0 +1,141 @@
+//! Approvals, their standing rules, and questions.
+
+use actix_web::web::{Json, Path, Query};
+use actix_web::{HttpResponse, delete, get, post};
+use serde::Deserialize;
+use serde_json::Value;
+use utoipa::{IntoParams, ToSchema};
+use utoipa_actix_web::service_config::ServiceConfig;
+
+use super::Hangar;
+use super::auth::{Allowed, to};
+use super::request::Body;
+use crate::error::Result;
+use crate::messages::Ask;
+use crate::messages::broker::{Answer, Decide, RevokeRule};
+use crate::records::{Decision, Page, Paging, Rule, RuleId, SessionId, Wait, WaitId, WaitKind, WaitStatus};
+use crate::store::{rules, waits};
+
+pub fn routes(config: &mut ServiceConfig) {
+    config.service(list_approvals).service(get_approval).service(decide).service(list_rules).service(revoke_rule);
+    config.service(list_questions).service(get_question).service(answer_question);
+}
+
+#[derive(Deserialize, IntoParams)]
+struct Filter {
+    status: Option<WaitStatus>,
+    /// Those of this session and its children.
+    session: Option<SessionId>,
+}
+
+async fn list(app: &Hangar, kind: WaitKind, filter: Query<Filter>, paging: Query<Paging>) -> Result<Json<Page<Wait>>> {
+    app.core
+        .db
+        .read(move |connection| waits::list(connection, kind, filter.status, filter.session.as_ref(), *paging))
+        .await
+        .map(Json)
+}
+
+async fn read(who: Allowed<to::Read>, app: &Hangar, kind: WaitKind, id: Path<WaitId>) -> Result<Json<Wait>> {
+    let wait = app.core.db.read(move |connection| waits::get(connection, kind, &id)).await?;
+    who.session(app, &wait.session_id).await.map(|_| Json(wait))
+}
+
+/// List approvals, oldest first
+#[utoipa::path(tag = "Approvals", params(Filter, Paging), responses((status = OK, description = "A page", body = Page<Wait>)))]
+#[get("/v1/approvals")]
+async fn list_approvals(
+    _: Allowed<to::Read>,
+    app: Hangar,
+    filter: Query<Filter>,
+    paging: Query<Paging>,
+) -> Result<Json<Page<Wait>>> {
+    list(&app, WaitKind::Approval, filter, paging).await
+}
+
+/// Read an approval
+#[utoipa::path(tag = "Approvals", responses((status = OK, description = "The approval", body = Wait)))]
+#[get("/v1/approvals/{id}")]
+async fn get_approval(who: Allowed<to::Read>, app: Hangar, id: Path<WaitId>) -> Result<Json<Wait>> {
+    read(who, &app, WaitKind::Approval, id).await
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct NewDecision {
+    /// Any other value denies.
+    #[schema(value_type = Decision)]
+    decision: Value,
+    /// A denial's reason is passed to the model.
+    reason: Option<String>,
+}
+
+/// Decide an approval
+///
+/// The first decision wins. Repeating it is harmless, and a different one is 409.
+#[utoipa::path(tag = "Approvals", request_body = NewDecision, responses((status = OK, description = "The approval, decided", body = Wait)))]
+#[post("/v1/approvals/{id}/decision")]
+async fn decide(
+    who: Allowed<to::Approve>,
+    app: Hangar,
+    id: Path<WaitId>,
+    body: Body<NewDecision>,
+) -> Result<Json<Wait>> {
+    let (decision, reason) = (Decision::deserialize(&body.value.decision).ok(), body.value.reason);
+    app.broker.ask(Decide { caller: who.caller, approval: id.into_inner(), decision, reason }).await.map(Json)
+}
+
+/// List standing consents
+#[utoipa::path(tag = "Approvals", params(Paging), responses((status = OK, description = "A page", body = Page<Rule>)))]
+#[get("/v1/approval-rules")]
+async fn list_rules(_: Allowed<to::Approve>, app: Hangar, paging: Query<Paging>) -> Result<Json<Page<Rule>>> {
+    app.core.db.read(move |connection| rules::list(connection, *paging)).await.map(Json)
+}
+
+/// Revoke a standing consent
+#[utoipa::path(tag = "Approvals", responses((status = NO_CONTENT, description = "The next such call asks again")))]
+#[delete("/v1/approval-rules/{id}")]
+async fn revoke_rule(who: Allowed<to::Approve>, app: Hangar, id: Path<RuleId>) -> Result<HttpResponse> {
+    app.broker.ask(RevokeRule { caller: who.caller, rule: id.into_inner() }).await?;
+    Ok(HttpResponse::NoContent().finish())
+}
+
+/// List questions, oldest first
+#[utoipa::path(tag = "Questions", params(Filter, Paging), responses((status = OK, description = "A page", body = Page<Wait>)))]
+#[get("/v1/questions")]
+async fn list_questions(
+    _: Allowed<to::Read>,
+    app: Hangar,
+    filter: Query<Filter>,
+    paging: Query<Paging>,
+) -> Result<Json<Page<Wait>>> {
+    list(&app, WaitKind::Question, filter, paging).await
+}
+
+/// Read a question
+#[utoipa::path(tag = "Questions", responses((status = OK, description = "The question", body = Wait)))]
+#[get("/v1/questions/{id}")]
+async fn get_question(who: Allowed<to::Read>, app: Hangar, id: Path<WaitId>) -> Result<Json<Wait>> {
+    read(who, &app, WaitKind::Question, id).await
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct NewAnswer {
+    /// A choice's label in any letter case, its number from 1, or free text where that is allowed.
+    answer: String,
+}
+
+/// Answer a question
+///
+/// The session's next prompt answers it too.
+#[utoipa::path(tag = "Questions", request_body = NewAnswer, responses((status = OK, description = "The question, answered", body = Wait)))]
+#[post("/v1/questions/{id}/answer")]
+async fn answer_question(
+    who: Allowed<to::Write>,
+    app: Hangar,
+    id: Path<WaitId>,
+    body: Body<NewAnswer>,
+) -> Result<Json<Wait>> {
+    app.broker.ask(Answer { caller: who.caller, question: id.into_inner(), answer: body.value.answer }).await.map(Json)
+}

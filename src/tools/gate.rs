@@ -1,0 +1,210 @@
+//! The one gate: policy, loop detection, approval, and only then the launch.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use async_trait::async_trait;
+use futures_util::future::OptionFuture;
+use serde_json::Value;
+use tokio::sync::RwLock;
+use tokio_util::sync::CancellationToken;
+
+use super::ask_user::AskUser;
+use super::host::{Host, report};
+use super::loops::{History, Signature, Verdict};
+use super::policy::Policy;
+use super::session_status::SessionStatus;
+use super::sessions_spawn::SessionsSpawn;
+use super::{
+    Call, Clearance, Effect, Gate, Group, Remember, Tool, ToolError, ToolOutput, ToolResult, ToolSpec, Toolbox,
+    TurnContext,
+};
+use crate::records::{CallOutcome, ProposedRule, RuleScope, ToolCall, ToolChoice, Wait, WaitStatus, WorkspaceKind};
+
+/// Past this, one result would crowd the rest of the conversation out of the model's context.
+const LONGEST_RESULT: usize = 128 << 10;
+
+const LOOP_WARNING: &str =
+    "\n\n[You have made this same call many times. Try another approach, or stop and say what is in the way.]";
+const LOOP_BLOCK: &str =
+    "Blocked: this call keeps giving the same result. Do something else, or stop and say what is in the way.";
+
+/// The gate for one turn.
+pub struct TurnGate {
+    pub turn: TurnContext,
+    /// Cancelled when the model has looped for so long that the turn must end.
+    pub looping: CancellationToken,
+    host: Rc<dyn Host>,
+    tools: Vec<Rc<dyn Tool>>,
+    history: RefCell<History>,
+    /// Calls that only read run together. Any other runs alone, in the order that the model made them.
+    order: RwLock<()>,
+}
+
+impl TurnGate {
+    pub async fn open(turn: TurnContext, choice: &ToolChoice, toolbox: &Toolbox, host: Rc<dyn Host>) -> Self {
+        let mut tools = toolbox.offered(&turn).await;
+        tools.push(Rc::new(AskUser::new(host.clone())));
+        tools.push(Rc::new(SessionStatus::new(host.clone())));
+        tools.push(Rc::new(SessionsSpawn::new(host.clone())));
+        let policy = Policy { layers: &turn.layers(), turn: choice, sender_is_owner: turn.sender.is_owner() };
+        tools.retain(|tool| policy.permits(tool.spec()));
+        Self {
+            turn,
+            looping: CancellationToken::new(),
+            host,
+            tools,
+            history: RefCell::default(),
+            order: RwLock::new(()),
+        }
+    }
+
+    /// Takes a call through every check. The result holds no secret, and is never too long for a model.
+    pub async fn pass(&self, call: ToolCall) -> ToolResult {
+        let signature = Signature::of(&call.tool, &call.arguments);
+        let verdict = match self.turn.setting(|tools| &tools.loop_detection.enabled) {
+            Some(false) => Verdict::Fine,
+            _ => self.history.borrow().judge(signature),
+        };
+        if verdict >= Verdict::Block {
+            self.history.borrow_mut().record(signature, None);
+            if verdict == Verdict::EndTurn {
+                self.looping.cancel();
+            }
+            return Err(LOOP_BLOCK.into());
+        }
+        let mut result = self.tidy(self.admit(call).await);
+        let (Ok(ToolOutput { text, .. }) | Err(ToolError(text))) = &mut result;
+        self.history.borrow_mut().record(signature, Some(text));
+        if verdict == Verdict::Warn {
+            text.push_str(LOOP_WARNING);
+        }
+        result
+    }
+
+    /// Goes on with a call whose wait was settled while no conversation was loaded.
+    pub async fn resume(&self, wait: &Wait) -> ToolResult {
+        let launch = async {
+            // The policy may have changed since the call was frozen.
+            let tool = self.find(&wait.call.tool)?;
+            tool.clearance(&self.turn, &wait.call.arguments).await?;
+            self.launch(tool, wait.call.clone(), true).await
+        };
+        let result = if wait.status == WaitStatus::Allowed { launch.await } else { report(wait) };
+        self.host.end(&wait.call, outcome(&result));
+        self.tidy(result)
+    }
+
+    /// Whether the runtime may do something of its own. Only a person can say yes, and only for the kinds that the agent names.
+    pub async fn permits_runtime(&self, id: String, request: Value) -> bool {
+        let kind = request["kind"].as_str().unwrap_or_default().to_owned();
+        let kinds = self.turn.agent().setting(|agent| &agent.permission_policy);
+        if !kind.parse().is_ok_and(|kind| kinds.is_some_and(|kinds| kinds.contains(&kind))) {
+            return false;
+        }
+        let call = ToolCall { call_id: id, tool: format!("runtime:{kind}"), arguments: request };
+        self.consent(
+            &self.masked(&call),
+            format!("The Copilot runtime asks for the {kind} permission."),
+            Remember::Nothing,
+        )
+        .await
+        .is_ok()
+    }
+
+    fn find(&self, name: &str) -> Result<&dyn Tool, ToolError> {
+        let tool = self.tools.iter().find(|tool| tool.spec().name == name).map(Rc::as_ref);
+        tool.ok_or_else(|| {
+            format!("There is no tool {name:?} in this turn. Use one of those that you were given.").into()
+        })
+    }
+
+    async fn admit(&self, mut call: ToolCall) -> ToolResult {
+        let tool = self.find(&call.tool)?;
+        let ToolSpec { group, effect, .. } = tool.spec();
+        // These only wait for other calls or sessions, which must be free to run.
+        let touches_things = !matches!(group, Group::Meta | Group::Sessions);
+        let _shared = OptionFuture::from((touches_things && *effect == Effect::Reads).then(|| self.order.read())).await;
+        let _alone = OptionFuture::from((touches_things && *effect != Effect::Reads).then(|| self.order.write())).await;
+
+        let Clearance::Ask { reason, remember } = tool.clearance(&self.turn, &call.arguments).await? else {
+            return self.launch(tool, call, false).await;
+        };
+        // What runs is exactly what the person saw.
+        call = self.masked(&call);
+        self.consent(&call, reason, remember).await?;
+        self.launch(tool, call, true).await
+    }
+
+    async fn consent(&self, call: &ToolCall, reason: String, remember: Remember) -> Result<(), ToolError> {
+        let TurnContext { session, sender, secrets, .. } = &self.turn;
+        let rule = |subject, launcher, lasts_the_session| {
+            let workspace = &session.workspace;
+            let repository = (workspace.kind != WorkspaceKind::Private).then(|| workspace.path.display().to_string());
+            let (tool, agent, role) = (call.tool.clone(), session.agent.clone(), sender.role.clone());
+            ProposedRule {
+                scope: RuleScope { tool, subject: secrets.mask(subject), agent, repository, launcher, role },
+                lasts_the_session,
+            }
+        };
+        let rule = match remember {
+            Remember::Nothing => None,
+            Remember::IfAlways { subject, launcher } => Some(rule(subject, Some(launcher), false)),
+            Remember::ForSession { subject } => Some(rule(subject, None, true)),
+        };
+        match self.host.seek_approval(call, secrets.mask(reason), rule).await? {
+            Some(wait) if wait.status != WaitStatus::Allowed => report(&wait).map(drop),
+            _ => Ok(()),
+        }
+    }
+
+    async fn launch(&self, tool: &dyn Tool, call: ToolCall, approved: bool) -> ToolResult {
+        let shown = self.masked(&call);
+        self.host.begin(&shown, tool.spec().effect).await?;
+        let result =
+            tool.run(&Call { turn: &self.turn, id: &call.call_id, approved, gate: self }, call.arguments).await;
+        self.host.end(&shown, outcome(&result));
+        result
+    }
+
+    fn masked(&self, call: &ToolCall) -> ToolCall {
+        let mut call = call.clone();
+        self.turn.secrets.mask_json(&mut call.arguments);
+        call
+    }
+
+    fn tidy(&self, mut result: ToolResult) -> ToolResult {
+        let (Ok(ToolOutput { text, .. }) | Err(ToolError(text))) = &mut result;
+        *text = self.turn.secrets.mask(std::mem::take(text));
+        if text.len() > LONGEST_RESULT {
+            let cut =
+                text.floor_char_boundary(LONGEST_RESULT / 2)..text.ceil_char_boundary(text.len() - LONGEST_RESULT / 2);
+            text.replace_range(cut.clone(), &format!("\n[{} bytes left out. Ask for less at a time.]\n", cut.len()));
+        }
+        // Some providers refuse a message with no text.
+        if text.is_empty() {
+            text.push_str("(no output)");
+        }
+        result
+    }
+}
+
+fn outcome(result: &ToolResult) -> CallOutcome {
+    if result.is_ok() { CallOutcome::Succeeded } else { CallOutcome::Failed }
+}
+
+#[async_trait(?Send)]
+impl Gate for TurnGate {
+    fn permitted(&self) -> Vec<&ToolSpec> {
+        self.tools.iter().map(|tool| tool.spec()).collect()
+    }
+
+    async fn call(&self, name: &str, arguments: Value) -> ToolResult {
+        self.pass(ToolCall {
+            call_id: format!("inner_{}", uuid::Uuid::now_v7().simple()),
+            tool: name.into(),
+            arguments,
+        })
+        .await
+    }
+}
