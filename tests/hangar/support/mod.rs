@@ -1,5 +1,6 @@
 //! What the stories stand on: the real binary in a scratch folder, a client for it, and a fake model.
 
+#![allow(dead_code, unused_imports)]
 mod actors;
 mod api;
 mod events;
@@ -18,6 +19,7 @@ pub use events::{Event, deltas, stored_ids};
 pub use model::{Model, Reply};
 pub use runtime::runtime_path;
 pub use server::Hangar;
+pub use session::Session;
 pub use site::{PROVIDER_KEY, Site, TOKEN};
 pub use tap::Tap;
 pub use wait::{eventually, in_time, until};
