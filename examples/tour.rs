@@ -18,8 +18,16 @@ use serde_json::{Value, json};
 
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 
+const FIX: &str = "Fix the typo in greet.sh, and run it.";
+
 fn script(request: &Request) -> Reply {
     let answer = match request.said_by("user")[..] {
+        [.., FIX] => match request.tool_results()[..] {
+            [] => return Reply::tool("read", json!({ "path": "greet.sh" })),
+            [_] => return Reply::tool("edit", json!({ "path": "greet.sh", "oldText": "Helo", "newText": "Hello" })),
+            [_, _] => return Reply::tool("exec", json!({ "command": "sh greet.sh" })),
+            [.., output] => format!("Fixed. It now prints: {}", output.lines().next().unwrap_or_default()),
+        },
         [first, _, ..] => format!("You began with {first:?}. The runtime sent me that from before the restart."),
         _ => "I am a script, streamed word by word through the real Copilot runtime.".into(),
     };
@@ -50,19 +58,23 @@ async fn main() -> Outcome {
     let session: Session = client.post("/v1/sessions", &json!({ "title": "Tour" })).await?;
     converse(&client, &session, "Who are you?").await?;
 
-    println!("\n2. Restart Hangar and go on");
+    println!("\n2. Let the agent edit a file and run a command");
+    std::fs::write(session.workspace.path.join("greet.sh"), "echo Helo, world\n")?;
+    converse(&client, &session, FIX).await?;
+
+    println!("\n3. Restart Hangar and go on");
     drop(client);
     service.stop(async {}).await;
     let (client, service) = start()?;
     converse(&client, &session, "What did I ask first?").await?;
 
-    println!("\n3. Read the transcript");
+    println!("\n4. Read the transcript");
     let transcript: Page<TranscriptItem> = client.get(&format!("/v1/sessions/{}/transcript", session.id)).await?;
     for item in transcript.items {
         println!("   {:>2} {:<26} {}", item.seq, item.key, item.content.lines().next().unwrap_or_default());
     }
 
-    println!("\n4. See the actors that did it");
+    println!("\n5. See the actors that did it");
     show_actor(&client.get("/v1/actors").await?, 1);
     drop(client);
     service.stop(async {}).await;
@@ -78,6 +90,12 @@ async fn converse(client: &Client, session: &Session, prompt: &str) -> Outcome {
         let data: Value = serde_json::from_str(&event.data)?;
         match event.event.as_str() {
             "message.delta" => print!("{}", data["text"].as_str().unwrap_or_default()),
+            "tool.started" => print!("• {} {}\n   ", data["tool"].as_str().unwrap_or_default(), data["arguments"]),
+            "approval.requested" => {
+                print!("? {} needs approval; the tour allows it once\n   ", data["arguments"]["command"]);
+                let decision = format!("/v1/approvals/{}/decision", data["id"].as_str().unwrap_or_default());
+                client.post::<Value>(&decision, &json!({ "decision": "allow-once" })).await?;
+            }
             "turn.finished" => break,
             _ => {}
         }

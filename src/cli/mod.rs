@@ -1,5 +1,6 @@
 //! The command line. Commands translate between a terminal and the service, and decide nothing.
 
+mod attendant;
 pub mod client;
 mod logging;
 mod run;

@@ -8,10 +8,11 @@ use futures_util::StreamExt;
 use serde_json::{Value, json};
 
 use super::Local;
+use super::attendant::{Attendant, Unattended};
 use super::client::{Client, printable};
 use super::signals::StopSignals;
 use crate::error::{Code, OrProblem, Problem, Result};
-use crate::records::{NewSession, NewTurn, Session, SessionId, Turn, TurnStatus};
+use crate::records::{NewSession, NewTurn, Session, SessionId, Turn, TurnStatus, Wait};
 
 /// What a shell reports for a program that SIGINT ended.
 const ABORTED: u8 = 130;
@@ -42,7 +43,8 @@ impl Run {
         }
         let mut signals = StopSignals::catch()?;
         let (client, service) = Client::find_or_start(local).await?;
-        let result = self.converse(&client, &mut signals).await;
+        let unattended = if service.is_some() { Unattended::Refuse } else { Unattended::Wait };
+        let result = self.converse(&client, unattended, &mut signals).await;
         drop(client);
         if let Some(service) = service {
             // Another command may have found this process through the state folder, and have a turn running in it.
@@ -70,7 +72,7 @@ impl Run {
         }
     }
 
-    async fn converse(self, client: &Client, signals: &mut StopSignals) -> Result<ExitCode> {
+    async fn converse(self, client: &Client, unattended: Unattended, signals: &mut StopSignals) -> Result<ExitCode> {
         let session = self.open_session(client).await?;
         let mut events = client.events(&session).await?;
         let request = NewTurn { prompt: self.prompt, model: self.model, ..NewTurn::default() };
@@ -79,14 +81,32 @@ impl Run {
         eprintln!("{} in session {session}", turn.model);
 
         let mut draft = Draft::default();
+        let mut attendant = Attendant::new(client, unattended);
         let follow = async {
-            while let Some(event) = events.next().await {
+            // A child's approvals come under the child's turn, so they are known by coming between this turn's start and end.
+            let mut started = false;
+            loop {
+                let event = tokio::select! {
+                    event = events.next() => event,
+                    line = attendant.line() => {
+                        attendant.respond(line).await?;
+                        continue;
+                    }
+                };
+                let Some(event) = event else { break };
                 let data: Value = serde_json::from_str(&event.data)?;
+                let own = data["turnId"] == turn.id.as_str();
+                started |= own;
                 match event.event.as_str() {
-                    _ if data["turnId"] != turn.id.as_str() => {}
+                    _ if !started => {}
                     "message.delta" => draft.add(data["text"].as_str().unwrap_or_default()),
                     "message" => draft.end_message(),
-                    "turn.finished" => break,
+                    "tool.started" => Attendant::show_call(&data),
+                    "approval.requested" | "question.asked" => attendant.put(serde_json::from_value(data)?).await?,
+                    "approval.resolved" | "question.resolved" => {
+                        attendant.withdraw(&serde_json::from_value::<Wait>(data)?.id)
+                    }
+                    "turn.finished" if own => break,
                     _ => {}
                 }
             }
@@ -107,7 +127,7 @@ impl Run {
                 Ok(ABORTED.into())
             }
             (_, error) => Err(error.unwrap_or_else(|| {
-                Code::ShuttingDown.because("the server stopped first; the turn runs at its next start")
+                Code::ShuttingDown.because("the server stopped first; the turn goes on at its next start")
             })),
         }
     }

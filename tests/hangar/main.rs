@@ -3,6 +3,7 @@
 //! They share one test binary, since linking one for each topic would take longer than running them.
 
 mod address_guard;
+mod approvals;
 mod architecture;
 mod configuration;
 mod crashes;

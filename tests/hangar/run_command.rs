@@ -1,8 +1,11 @@
 //! `hangar run`, with a server and without one.
 
-use serde_json::json;
+use std::process::Stdio;
 
-use crate::support::{Hangar, Reply, Site, text};
+use serde_json::json;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+use crate::support::{Hangar, Reply, Site, in_time, text};
 
 #[tokio::test]
 async fn with_no_server_it_runs_the_turn_itself_in_the_current_folder() {
@@ -70,4 +73,42 @@ async fn a_failed_turn_is_a_failed_command() {
 
     assert!(!outcome.success && outcome.stdout.is_empty(), "{outcome:#?}");
     assert!(outcome.stderr.contains("PROVIDER_UNAUTHORIZED"), "{outcome:#?}");
+}
+
+#[tokio::test]
+async fn at_a_terminal_it_shows_tools_and_asks_for_approvals_and_answers() {
+    let calls = json!([["exec", { "command": "touch allowed" }], ["exec", { "command": "touch denied" }], ["ask_user", { "question": "Which?", "choices": ["Left", "Right"] }]]);
+    let site = Site::new().env("PROMPT", format!("call {calls}")).env("HANGAR", env!("CARGO_BIN_EXE_hangar"));
+    // `script` gives the command a real terminal.
+    let mut terminal = site.command_for("script", &["-qec", r#""$HANGAR" run "$PROMPT""#, "/dev/null"]);
+    let mut terminal = terminal.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let (mut keys, mut output, mut screen) =
+        (terminal.stdin.take().unwrap(), terminal.stdout.take().unwrap(), Vec::new());
+
+    let mut replies = vec![("touch allowed", "y\n"), ("touch denied", "not that one\n"), ("2. Right", "2\n")];
+    while !replies.is_empty() {
+        let start = screen.len();
+        while !(screen[start..].ends_with(b"any reason: ") || screen[start..].ends_with(b"\n> ")) {
+            screen.push(in_time("a prompt", output.read_u8()).await.unwrap());
+        }
+        let shown = String::from_utf8_lossy(&screen[start..]).into_owned();
+        let asked = (0..replies.len()).max_by_key(|index| shown.rfind(replies[*index].0)).unwrap();
+        keys.write_all(replies.remove(asked).1.as_bytes()).await.unwrap();
+    }
+    in_time("the end", output.read_to_end(&mut screen)).await.unwrap();
+
+    let screen = String::from_utf8_lossy(&screen);
+    assert!(terminal.wait().await.unwrap().success() && screen.contains("• exec touch allowed"), "{screen}");
+    assert_eq!(site.files("project"), [site.path("project/allowed")]);
+    let request = site.model.request(1).await;
+    assert!(request.mentions("Reason: not that one") && request.tool_results().contains(&"Right"));
+}
+
+#[tokio::test]
+async fn with_no_terminal_and_no_server_an_approval_is_denied() {
+    let site = Site::new();
+
+    let outcome = site.run(&["run", &format!("call {}", json!([["exec", { "command": "touch x" }]]))]).await;
+
+    assert!(outcome.stdout.contains("nobody is at a terminal") && site.files("project").is_empty(), "{outcome:#?}");
 }

@@ -1,6 +1,5 @@
 //! What the stories stand on: the real binary in a scratch folder, a client for it, and a fake model.
 
-#![allow(dead_code, unused_imports)]
 mod actors;
 mod api;
 mod events;

@@ -160,7 +160,11 @@ impl Site {
 
     /// The binary, in the folder `project`, with nothing of the developer's environment but `PATH`.
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_hangar"));
+        self.command_for(env!("CARGO_BIN_EXE_hangar"), arguments)
+    }
+
+    pub fn command_for(&self, program: &str, arguments: &[&str]) -> Command {
+        let mut command = Command::new(program);
         command
             .args(arguments)
             .env_clear()
