@@ -8,6 +8,7 @@ mod models;
 mod runtime;
 mod state_dir;
 mod tools;
+mod web;
 
 use std::path::PathBuf;
 
@@ -22,6 +23,7 @@ pub use models::{Api, ModelChoice, ModelEntry, Models, Provider};
 pub use runtime::{PoolSettings, RuntimeSettings};
 pub use state_dir::{StateDir, StateLock};
 pub use tools::{Profile, ToolSettings};
+pub use web::WebSettings;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::{ExecSettings, Seconds};
+use super::{ExecSettings, Seconds, WebSettings};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
@@ -13,6 +13,7 @@ pub struct ToolSettings {
     pub owner_only: Vec<String>,
 
     pub exec: ExecSettings,
+    pub web: WebSettings,
 
     pub loop_detection: LoopDetection,
     pub approval_timeout_seconds: Option<Seconds>,

@@ -17,7 +17,7 @@ use super::{Reach, is_loopback};
 use crate::error::{Code, OrProblem, Problem, Result, root_cause};
 use crate::files::off_thread;
 
-const MOST_REDIRECTS: usize = 5;
+pub const MOST_REDIRECTS: usize = 5;
 
 /// `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY`, read as reqwest reads them.
 static OPERATOR_PROXY: LazyLock<Matcher> = LazyLock::new(Matcher::from_env);
@@ -31,6 +31,17 @@ pub struct Outbound {
     /// Headers for the URL's own origin alone.
     pub credentials: HeaderMap,
     pub body: Bytes,
+}
+
+impl Outbound {
+    /// What belonged to the first origin is lost for good, even if a later redirect leads back to it.
+    fn redirect(&mut self, next: Url) {
+        if next.origin() != self.url.origin() {
+            self.reach = Reach::Public;
+            self.credentials.clear();
+        }
+        self.url = next;
+    }
 }
 
 /// Keeps connections open. Each kind of path has a pool of its own, so that none borrows a laxer one's connection.
@@ -47,26 +58,24 @@ enum Path {
 
 impl GuardedClient {
     /// Fails with `ADDRESS_REFUSED` or `HOST_UNREACHABLE`. Any status is a response.
-    pub async fn send(&self, request: Outbound) -> Result<Response> {
-        let mut url = request.url.clone();
-        let mut at_home = true;
+    pub async fn send(&self, mut request: Outbound) -> Result<Response> {
         for _ in 0..=MOST_REDIRECTS {
-            at_home &= url.origin() == request.url.origin();
-            let client = self.client_for(&url, if at_home { request.reach } else { Reach::Public }).await?;
-            let mut hop = client
-                .request(request.method.clone(), url.clone())
-                .headers(request.headers.clone())
-                .body(request.body.clone());
-            if at_home {
-                hop = hop.headers(request.credentials.clone());
-            }
-            let response = hop.send().await.map_err(|error| explain(&error, &url))?;
-            match redirection(&request.method, &response) {
-                Some(next) => url = next,
-                None => return Ok(response),
-            }
+            let response = self.send_once(&request).await?;
+            let Some(next) = redirection(&request.method, &response) else { return Ok(response) };
+            request.redirect(next);
         }
         Err(Code::HostUnreachable.because(format!("more than {MOST_REDIRECTS} redirects")))
+    }
+
+    /// As [`Self::send`], for a caller that judges each [`redirection`] itself.
+    pub async fn send_once(&self, request: &Outbound) -> Result<Response> {
+        let client = self.client_for(&request.url, request.reach).await?;
+        let hop = client
+            .request(request.method.clone(), request.url.clone())
+            .headers(request.headers.clone())
+            .headers(request.credentials.clone())
+            .body(request.body.clone());
+        hop.send().await.map_err(|error| explain(&error, &request.url))
     }
 
     async fn client_for(&self, url: &Url, reach: Reach) -> Result<&Client> {
@@ -105,7 +114,7 @@ fn uses_operator_proxy(url: &Url) -> bool {
 }
 
 /// Where to go next. A redirect that would turn a POST into a GET is left for the caller to see.
-fn redirection(method: &Method, response: &Response) -> Option<Url> {
+pub fn redirection(method: &Method, response: &Response) -> Option<Url> {
     let keeps_method = matches!(response.status(), StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT);
     if !(keeps_method || method == Method::GET && response.status().is_redirection()) {
         return None;
@@ -132,4 +141,32 @@ fn explain(error: &(dyn Error + 'static), url: &Url) -> Problem {
     let cause = root_cause(error);
     let unreachable = || Code::HostUnreachable.because(format!("{}: {cause}", url.origin().ascii_serialization()));
     cause.downcast_ref::<Problem>().cloned().unwrap_or_else(unreachable)
+}
+
+#[cfg(test)]
+mod tests {
+    use reqwest::header::AUTHORIZATION;
+
+    use super::*;
+
+    #[test]
+    fn credentials_and_private_reach_end_at_the_first_other_origin() {
+        let home = "https://home.test/v1";
+        for elsewhere in ["https://other.test/", "https://home.test:444/", "http://home.test/", "https://a.home.test/"]
+        {
+            let mut request = Outbound {
+                method: Method::GET,
+                url: home.parse().unwrap(),
+                reach: Reach::Private,
+                headers: HeaderMap::new(),
+                credentials: HeaderMap::from_iter([(AUTHORIZATION, "key".parse().unwrap())]),
+                body: Bytes::new(),
+            };
+            let after = ["https://home.test:443/moved", elsewhere, home].map(|next| {
+                request.redirect(next.parse().unwrap());
+                (request.reach, request.credentials.len())
+            });
+            assert_eq!(after, [(Reach::Private, 1), (Reach::Public, 0), (Reach::Public, 0)], "{elsewhere}");
+        }
+    }
 }

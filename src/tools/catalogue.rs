@@ -5,7 +5,8 @@ use std::rc::Rc;
 use super::exec::Exec;
 use super::jobs::Jobs;
 use super::process::Process;
-use super::{Tool, TurnContext};
+use super::web_fetch::WebFetch;
+use super::{Tool, TurnContext, fs};
 use crate::config::{Config, StateDir};
 use crate::records::SessionId;
 
@@ -17,11 +18,12 @@ pub struct Toolbox {
 impl Toolbox {
     /// `of_sessions` are the tools that need an actor.
     pub fn new(config: &Config, state: &StateDir, of_sessions: Vec<Rc<dyn Tool>>) -> Self {
-        let mut built_in: Vec<Rc<dyn Tool>> = Vec::new();
+        let mut built_in = Vec::from(fs::tools());
 
         let jobs = Rc::new(Jobs::default());
         built_in.push(Rc::new(Exec::new(config, state, jobs.clone())));
         built_in.push(Rc::new(Process::new(jobs)));
+        built_in.push(Rc::new(WebFetch::default()));
 
         built_in.extend(of_sessions);
 

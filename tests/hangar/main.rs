@@ -7,6 +7,7 @@ mod approvals;
 mod architecture;
 mod configuration;
 mod crashes;
+mod file_tools;
 mod gate;
 mod http;
 mod idempotency;

@@ -1,0 +1,117 @@
+//! `read`: one page of a text file, or an image.
+
+use std::io::{self, BufRead, BufReader, Read};
+use std::num::NonZeroUsize;
+use std::rc::Rc;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::jail::{At, Jail};
+use super::{BOM, FileTool, is_binary, without_ending};
+use crate::secret::Secrets;
+use crate::tools::excerpt::{PAGE_BYTES, mask_unfinished, window};
+use crate::tools::{Effect, Group, Image, Tool, ToolOutput, ToolResult, ToolSpec, TurnContext};
+
+const PAGE_LINES: usize = 2000;
+const LINE_BYTES: usize = 8000;
+/// 5 MB in base64, which is the least that the large providers accept.
+const LARGEST_IMAGE: u64 = 3_750_000;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Arguments {
+    path: String,
+    offset: Option<usize>,
+    limit: Option<NonZeroUsize>,
+}
+
+pub fn tool() -> Rc<dyn Tool> {
+    let description = "Read a text file as numbered lines, or view an image. \
+                       Paths in all file tools are relative to the workspace, and stay inside it.";
+    let parameters = json!({
+        "type": "object",
+        "properties": {
+            "path": { "type": "string" },
+            "offset": { "type": "integer", "description": "First line, from 1" },
+            "limit": { "type": "integer", "description": "Lines to read, 2000 by default" },
+        },
+        "required": ["path"],
+    });
+    Rc::new(FileTool { spec: ToolSpec::new("read", Group::Fs, Effect::Reads, description, parameters), work })
+}
+
+fn work(jail: &Jail, turn: &TurnContext, Arguments { path, offset, limit }: Arguments) -> ToolResult {
+    let (file, metadata) = jail.find(&path)?.open().at(&path)?;
+    let size = metadata.len();
+    let mut reader = BufReader::with_capacity(64 << 10, jail.stop.watch(file.take(size)));
+    let start = reader.fill_buf().at(&path)?;
+    match image_type(start) {
+        Some(_) if !turn.model.has_vision() => Err(format!("{path} is an image, which this model cannot see.").into()),
+        Some(_) if size > LARGEST_IMAGE => {
+            Err(format!("{path} is an image of {size} bytes. Shrink a copy to under {LARGEST_IMAGE}.").into())
+        }
+        Some(media_type) => {
+            let mut bytes = Vec::new();
+            reader.read_to_end(&mut bytes).at(&path)?;
+            let image = Image { media_type: media_type.into(), base64: BASE64_STANDARD.encode(bytes) };
+            Ok(ToolOutput { text: format!("{path} ({media_type}, {size} bytes)"), images: vec![image] })
+        }
+        None if is_binary(start) => {
+            Err(format!("{path} is binary or UTF-16 ({size} bytes). Inspect it with a command.").into())
+        }
+        None => {
+            if start.starts_with(BOM) {
+                reader.consume(BOM.len());
+            }
+            let (first, limit) = (offset.unwrap_or(1).max(1), limit.map_or(PAGE_LINES, NonZeroUsize::get));
+            Ok(page(reader, first, limit, &turn.secrets).at(&path)?.into())
+        }
+    }
+}
+
+fn image_type(start: &[u8]) -> Option<&'static str> {
+    match start {
+        [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
+        [0xff, 0xd8, 0xff, ..] => Some("image/jpeg"),
+        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => Some("image/gif"),
+        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Some("image/webp"),
+        _ => None,
+    }
+}
+
+fn page(mut reader: impl BufRead, first: usize, limit: usize, secrets: &Secrets) -> io::Result<String> {
+    let (mut page, mut number) = (String::new(), 1);
+    while !reader.fill_buf()?.is_empty() {
+        if number < first {
+            reader.skip_until(b'\n')?;
+        } else {
+            let line = next_line(&mut reader, secrets)?;
+            if number - first == limit || page.len() + line.len() > PAGE_BYTES {
+                return Ok(format!("{page}[More follows. Read on with offset {number}.]"));
+            }
+            page += &format!("{number}\t{line}\n");
+        }
+        number += 1;
+    }
+    match page.pop() {
+        Some(_) => Ok(page),
+        None if number == 1 => Ok("[The file is empty.]".into()),
+        None => Err(io::Error::other(format!("it ends at line {}. Use a lower offset", number - 1))),
+    }
+}
+
+/// Holds only the start of a long line in memory.
+fn next_line(reader: &mut impl BufRead, secrets: &Secrets) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    reader.take(2 * LINE_BYTES as u64).read_until(b'\n', &mut bytes)?;
+    let unread = if bytes.ends_with(b"\n") { 0 } else { reader.skip_until(b'\n')? };
+    let text = String::from_utf8_lossy(without_ending(&bytes)).into_owned();
+    let text = if unread > 0 { mask_unfinished(text, secrets) } else { secrets.mask(text) };
+    if unread == 0 && text.len() <= LINE_BYTES {
+        return Ok(text);
+    }
+    let length = bytes.len() + unread;
+    Ok(format!("{}… [Cut: this line has {length} bytes. Search it with grep.]", window(&text, 0, LINE_BYTES)))
+}
