@@ -1,6 +1,7 @@
 //! Hangar as a user has it: the real binary with its default settings, driven over HTTP.
 
 use std::fs;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use reqwest::Client;
@@ -75,6 +76,22 @@ impl Service {
         self.child.wait().await.unwrap();
     }
 
+    pub async fn session_in(&self, folder: &Path) -> String {
+        self.create_session(json!({ "workspacePath": folder })).await
+    }
+
+    /// Runs a turn, and returns its answer.
+    pub async fn say(&self, session: &str, prompt: &str) -> String {
+        let turn = self.post(&format!("/v1/sessions/{session}/turns?wait=true"), json!({ "prompt": prompt })).await;
+        assert_eq!(turn["status"], "completed", "{turn}");
+        turn["text"].as_str().unwrap_or_default().into()
+    }
+
+    async fn create_session(&self, body: Value) -> String {
+        let session = self.post("/v1/sessions", body).await;
+        session["id"].as_str().unwrap_or_else(|| panic!("{session}")).into()
+    }
+
     async fn post(&self, path: &str, body: Value) -> Value {
         let request = self.client.post(format!("{}{path}", self.url)).bearer_auth(TOKEN);
         let answer = request.json(&body).send().await.expect("Hangar answers");
@@ -84,13 +101,10 @@ impl Service {
 
 impl Side for Service {
     async fn session(&self) -> String {
-        let session = self.post("/v1/sessions", json!({})).await;
-        session["id"].as_str().unwrap_or_else(|| panic!("{session}")).into()
+        self.create_session(json!({})).await
     }
 
     async fn turn(&self, session: &str) {
-        let path = format!("/v1/sessions/{session}/turns?wait=true");
-        let turn = self.post(&path, json!({ "prompt": PROMPT })).await;
-        assert_eq!(turn["text"], ANSWER, "{turn}");
+        assert_eq!(self.say(session, PROMPT).await, ANSWER);
     }
 }

@@ -25,4 +25,5 @@ mod supervision;
 mod support;
 mod transcript;
 mod turns;
+mod web_fetch;
 mod workspaces;

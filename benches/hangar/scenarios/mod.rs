@@ -1,6 +1,7 @@
 //! The list of scenarios. Each is a file with one function, `run`.
 
 mod first_turn;
+mod grep;
 mod memory;
 mod request_size;
 mod start;
@@ -20,5 +21,6 @@ pub const ALL: &[(&str, Scenario)] = &[
     ("first_turn", |rig| Box::pin(first_turn::run(rig))),
     ("throughput", |rig| Box::pin(throughput::run(rig))),
     ("memory", |rig| Box::pin(memory::run(rig))),
+    ("grep", |rig| Box::pin(grep::run(rig))),
     ("request_size", |rig| Box::pin(request_size::run(rig))),
 ];
