@@ -106,7 +106,9 @@ impl<'a> Plan<'a> {
 
     /// Every section is worked out from the files as they are now, so no two may touch the same one.
     fn claim(&mut self, path: &str, last: LastLink) -> Result<Place, ToolError> {
-        let place = self.jail.find_writable(path, last)?;
+        let mut place = self.jail.find_writable(path, last)?;
+        // Only the innermost is needed now, and many deep paths would use up the process's file descriptors.
+        place.folders.drain(..place.folders.len() - 1);
         if self.claimed.iter().any(|other| other.starts_with(&place.path) || place.path.starts_with(other)) {
             return Err(format!("{path} is in the patch twice. Give each file one section.").into());
         }
