@@ -5,7 +5,9 @@
 mod address_guard;
 mod approvals;
 mod architecture;
+mod commands;
 mod configuration;
+mod confinement;
 mod crashes;
 mod file_tools;
 mod gate;

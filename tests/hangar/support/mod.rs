@@ -2,6 +2,7 @@
 
 mod actors;
 mod api;
+mod commands;
 mod events;
 mod metrics;
 pub mod model;
