@@ -185,7 +185,7 @@ async fn the_allowlist_mode_runs_what_qualifies_and_refuses_the_rest() {
     let session = hangar.session().await;
 
     session.output_of("git init -q && git config core.fsmonitor 'touch $TMPDIR/ran; false'").await;
-    assert!(session.output_of("git status").await.contains("No commits yet"));
+    assert_eq!(session.output_of("git status --short").await, "");
     assert_eq!(session.output_of("ls $TMPDIR").await, "");
 
     assert!(session.exec("ls && touch x").await.contains("Not run: `touch x` is neither"));

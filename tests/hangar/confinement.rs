@@ -18,13 +18,14 @@ async fn a_command_cannot_reach_hangar_or_another_session_even_inside_a_readable
     let site = Site::for_commands().config(json!({ "tools": { "exec": { "readable": [".."] } } }));
     let (key, notes) = (site.write("home/.ssh/id_test", "key"), site.write("var/notes", "notes"));
     std::os::unix::fs::symlink(site.state(), site.path("var/link")).unwrap();
-    let hangar = site.serve().await;
+    let token = site.write("etc/token", TOKEN);
+    let hangar = site.without_env("HANGAR_TOKEN").env("HANGAR_TOKEN_FILE", &token).serve().await;
     let (session, other) = (hangar.session().await, hangar.session().await);
     let others = other.output_of("touch work ~/file $TMPDIR/file; ls $PWD/work ~/file $TMPDIR/file").await;
     assert_eq!(session.output_of(&format!("cat {}", notes.display())).await, "notes");
 
     let own = ["var/state/hangar.db", "var/link/hangar.db", "etc/hangar.json5"].map(|name| hangar.site.path(name));
-    let mut paths: Vec<_> = own.iter().chain([&key]).map(|path| path.display().to_string()).collect();
+    let mut paths: Vec<_> = own.iter().chain([&key, &token]).map(|path| path.display().to_string()).collect();
     paths.extend(others.lines().map(String::from));
     let processes = [vec![hangar.pid()], descendants(hangar.pid())].concat();
     assert!(processes.len() > 1, "the runtime is among them");

@@ -42,6 +42,7 @@ impl Reach {
     pub fn new(config: &Config, state: &StateDir) -> Self {
         let mut sealed: Vec<_> = paths(SYSTEM_CREDENTIALS).chain([state.root().into()]).collect();
         sealed.extend(config.source.clone());
+        sealed.extend(std::env::var_os("HANGAR_TOKEN_FILE").map(PathBuf::from));
         if let Some(home) = std::env::home_dir() {
             sealed.extend(paths(USER_CREDENTIALS).map(|path| home.join(path)));
         }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::env;
 use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 /// Variables that name what a toolchain reads, each with the place under the user's home that it has by default.
@@ -54,7 +55,7 @@ impl Toolchains {
         folders.extend(installations.into_iter().chain(linked));
         folders.extend(variables.iter().flat_map(|(_, place)| place.canonicalize()));
         folders.retain(|folder| !home.starts_with(folder));
-        let bash = path.iter().map(|folder| folder.join("bash")).find(|file| file.is_file());
+        let bash = path.iter().map(|folder| folder.join("bash")).find(|file| is_program(file));
         Self { bash, path, variables, folders }
     }
 }
@@ -63,7 +64,11 @@ impl Toolchains {
 fn link_targets(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let links = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
-    links.flat_map(|link| link.path().canonicalize()).filter(|target| !target.starts_with("/usr") && target.is_file())
+    links.flat_map(|link| link.path().canonicalize()).filter(|target| !target.starts_with("/usr") && is_program(target))
+}
+
+fn is_program(path: &Path) -> bool {
+    path.metadata().is_ok_and(|found| found.is_file() && found.mode() & 0o111 != 0)
 }
 
 /// The rest of the toolchain that a folder of programs belongs to. A project with a `bin` folder is not one.
