@@ -18,6 +18,7 @@ pub mod net;
 pub mod records;
 pub mod secret;
 pub mod service;
+pub mod signature;
 pub mod store;
 pub mod streams;
 pub mod tools;

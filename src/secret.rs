@@ -54,6 +54,10 @@ pub struct Secrets(Arc<RwLock<Vec<Secret>>>);
 
 impl Secrets {
     pub fn add(&self, secret: &Secret) {
+        // A service may echo a header's token without its scheme.
+        if let Some(("Bearer" | "Basic" | "Token" | "token", token)) = secret.expose().split_once(' ') {
+            self.add(&Secret::new(token));
+        }
         let mut secrets = self.0.write();
         if !secrets.iter().any(|known| known.expose() == secret.expose()) {
             secrets.push(secret.clone());

@@ -49,6 +49,7 @@ impl Service {
         let lock = state.lock()?;
         // A crash leaves the last one behind.
         std::fs::remove_file(state.url_file()).ok();
+        let toolbox = Toolbox::new(&config, &state, Vec::new())?;
         let token = OwnerToken::find_or_create(&state)?;
         let (writer, readers) = store::open(&state.database(), config.limits.database_bytes)?;
         let doing = format!("cannot listen on {listen}");
@@ -75,7 +76,7 @@ impl Service {
         let services = Services {
             broker: broker.clone(),
             registry: own_registry.clone(),
-            toolbox: Toolbox::new(&core.config, &core.state, Vec::new()),
+            toolbox,
             core: core.clone(),
             mirror: mirror.clone(),
             pool: pool.clone(),
@@ -113,6 +114,7 @@ impl Service {
     pub async fn stop(self, grace: impl Future) {
         self.draining.cancel();
         self.slots.drain(grace).await;
+        crate::tools::hooks::finish_observing().await;
         self.core.streams.close();
         self.api.stop(true).await;
         // Writes commit in order, so this one returns after all the others.

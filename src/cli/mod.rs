@@ -56,6 +56,9 @@ enum Command {
     /// Manage the Copilot runtime
     #[command(subcommand)]
     Runtime(RuntimeCommand),
+    /// The process in which the service runs one script of `run_code`
+    #[command(hide = true)]
+    Script,
 }
 
 #[derive(Subcommand)]
@@ -69,12 +72,16 @@ pub fn main() -> ExitCode {
     logging::start(if matches!(command, Command::Serve(_)) {
         "info,actix_server=warn"
     } else {
-        "off,hangar::config=warn"
+        "off,hangar::config=warn,hangar::tools::mcp=warn,hangar::tools::hooks=warn"
     });
     let result = actix::System::new().block_on(async {
         match command {
             Command::Serve(serve) => serve.execute(&local).await,
             Command::Run(run) => run.execute(&local).await,
+            Command::Script => {
+                crate::tools::code_mode::engine::main();
+                Ok(ExitCode::SUCCESS)
+            }
             Command::Runtime(RuntimeCommand::Install) => {
                 println!("{}", install::install(&local.state()?).await?.display());
                 Ok(ExitCode::SUCCESS)

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
-use super::{StateDir, ToolSettings};
+use super::{HookEvent, Hooks, NativeEvent, StateDir, ToolSettings};
 use crate::error::{Code, Result};
 use crate::records::AgentId;
 
@@ -25,6 +25,8 @@ pub struct AgentSettings {
     pub workspace: Option<PathBuf>,
     pub copilot_home: Option<PathBuf>,
     pub system_prompt: Option<String>,
+    pub hooks: Hooks<HookEvent>,
+    pub hooks_config: Hooks<NativeEvent>,
     pub tools: ToolSettings,
     /// The runtime's own permission requests that go to a person. All others are rejected.
     pub permission_policy: Option<Vec<PermissionKind>>,

@@ -33,7 +33,6 @@ const OPENCLAW_SECTIONS: &[&str] = &[
     "env",
     "hooks",
     "logging",
-    "mcp",
     "media",
     "memory",
     "messages",
@@ -84,6 +83,7 @@ impl Config {
             json5::from_str(text).map_err(|error| Code::ConfigInvalid.because(format!("not JSON5: {error}")))?;
         let sections =
             tree.as_object_mut().ok_or_else(|| Code::ConfigInvalid.because("expected one object, in { }"))?;
+        super::extensions::refuse_misplaced_hooks(sections)?;
         let skipped: Vec<_> = OPENCLAW_SECTIONS.iter().filter(|name| sections.shift_remove(**name).is_some()).collect();
         if !skipped.is_empty() {
             tracing::warn!(sections = ?skipped, "skipped configuration sections that only OpenClaw uses");
@@ -101,19 +101,22 @@ impl Config {
 
     /// A relative path means the same wherever Hangar is started.
     fn anchor_paths(&mut self, folder: &Path) {
-        let agents = [&mut self.agents.defaults].into_iter().chain(self.agents.entries.values_mut());
-        let paths = agents.flat_map(|agent| {
-            agent.workspace.iter_mut().chain(&mut agent.copilot_home).chain(agent.tools.exec.paths_mut())
-        });
-        for path in paths.chain(&mut self.runtime.path).chain(self.tools.exec.paths_mut()) {
+        let anchor = |path: &mut PathBuf| {
             *path = match (path.strip_prefix("~"), std::env::home_dir()) {
                 (Ok(rest), Some(home)) => home.join(rest),
                 _ => folder.join(&*path),
             };
-        }
+        };
+        self.extension_paths().for_each(anchor);
+        let agents = [&mut self.agents.defaults].into_iter().chain(self.agents.entries.values_mut());
+        let paths = agents.flat_map(|agent| {
+            agent.workspace.iter_mut().chain(&mut agent.copilot_home).chain(agent.tools.exec.paths_mut())
+        });
+        paths.chain(&mut self.runtime.path).chain(self.tools.exec.paths_mut()).for_each(anchor);
     }
 
     fn check(&self) -> Result<()> {
+        self.check_extensions()?;
         let mut homes = HashMap::new();
         for id in self.agents.ids() {
             let key = format!("agents.entries.{id}");
@@ -161,7 +164,7 @@ impl Config {
     }
 }
 
-fn invalid(key: &str, why: &str) -> Problem {
+pub(super) fn invalid(key: &str, why: &str) -> Problem {
     Code::ConfigInvalid.because(format!("`{}`: {why}", key.trim_start_matches('.')))
 }
 

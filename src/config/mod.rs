@@ -1,7 +1,11 @@
 //! Settings: the shape of the configuration file, and its defaults.
 
 mod agents;
+mod endpoint;
 mod exec;
+mod extensions;
+mod external;
+mod hooks;
 mod limits;
 mod load;
 mod models;
@@ -17,7 +21,10 @@ use serde::Deserialize;
 use crate::secret::Secret;
 
 pub use agents::{Agent, AgentSettings, Agents};
+pub use endpoint::{Endpoint, Program, Remote};
 pub use exec::{CommandPattern, ExecMode, ExecSettings};
+pub use external::{HttpMethod, HttpToolSettings, Mcp, McpServer};
+pub use hooks::{Hook, HookEvent, Hooks, NativeEvent};
 pub use limits::{Limits, Seconds};
 pub use models::{Api, ModelChoice, ModelEntry, Models, Provider};
 pub use runtime::{PoolSettings, RuntimeSettings};
@@ -31,6 +38,8 @@ pub struct Config {
     pub agents: Agents,
     pub models: Models,
     pub tools: ToolSettings,
+    pub mcp: Mcp,
+    pub http_tools: std::collections::BTreeMap<String, HttpToolSettings>,
     pub gateway: Gateway,
     pub runtime: RuntimeSettings,
     pub limits: Limits,
@@ -55,7 +64,8 @@ impl Config {
             value.expose().starts_with('/')
                 || url::Url::parse(value.expose()).is_ok_and(|url| url.has_host() && url.password().is_none())
         };
-        providers.chain(self.variables.values().chain(self.runtime.env.values()).filter(move |value| !is_place(value)))
+        let values = self.variables.values().chain(self.runtime.env.values()).chain(self.extension_values());
+        providers.chain(values.filter(move |value| !is_place(value))).chain(self.signing_secrets())
     }
 }
 

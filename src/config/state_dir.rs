@@ -59,6 +59,11 @@ impl StateDir {
         self.0.join("runtime")
     }
 
+    /// The home and working folder of MCP servers and hook commands.
+    pub fn extensions(&self) -> PathBuf {
+        self.0.join("extensions")
+    }
+
     pub fn agent(&self, id: &AgentId) -> PathBuf {
         self.0.join("agents").join(id.as_str())
     }

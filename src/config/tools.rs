@@ -15,9 +15,28 @@ pub struct ToolSettings {
     pub exec: ExecSettings,
     pub web: WebSettings,
 
+    pub tool_search: ToolSearch,
+    pub code_mode: CodeMode,
+    pub lean: Option<bool>,
+
     pub loop_detection: LoopDetection,
     pub approval_timeout_seconds: Option<Seconds>,
     pub question_timeout_seconds: Option<Seconds>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct ToolSearch {
+    pub enabled: Option<bool>,
+    pub threshold_bytes: Option<usize>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct CodeMode {
+    pub enabled: Option<bool>,
+    pub timeout_seconds: Option<Seconds>,
+    pub memory_bytes: Option<std::num::NonZeroUsize>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]

@@ -10,9 +10,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use futures_util::StreamExt;
+use futures_util::future::{BoxFuture, OptionFuture};
 use parking_lot::Mutex;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use tokio::io::AsyncWriteExt;
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::{mpsc, oneshot};
@@ -28,11 +29,16 @@ use crate::records::RuntimeSessionId;
 const EVENTS_QUEUED: usize = 256;
 const FRAMES_QUEUED: usize = 256;
 
+/// Answers a conversation's native hooks: from a hook's type and input, its output.
+pub type HookServer = Arc<dyn Fn(&str, Fields) -> BoxFuture<'static, Option<Fields>> + Send + Sync>;
+type Fields = Map<String, Value>;
+
 pub struct Connection {
     outgoing: mpsc::Sender<Vec<u8>>,
     next_id: AtomicU64,
     calls: Mutex<HashMap<u64, oneshot::Sender<Result<Value>>>>,
     listeners: Mutex<HashMap<RuntimeSessionId, Listener>>,
+    hook_servers: Mutex<HashMap<RuntimeSessionId, HookServer>>,
     /// Cancelling it disconnects the process.
     pub closed: CancellationToken,
     patience: Duration,
@@ -72,6 +78,7 @@ impl Connection {
             next_id: 1.into(),
             calls: Mutex::default(),
             listeners: Mutex::default(),
+            hook_servers: Mutex::default(),
             closed: closed.clone(),
             patience,
         });
@@ -119,6 +126,26 @@ impl Connection {
         Events { connection: self.clone(), session: session.clone(), receiver }
     }
 
+    /// Unlike a listener, a server outlasts its turn: a conversation's last hook comes when it is unloaded.
+    pub fn serve_hooks(&self, session: &RuntimeSessionId, server: Option<HookServer>) {
+        match server {
+            Some(server) => self.hook_servers.lock().insert(session.clone(), server),
+            None => self.hook_servers.lock().remove(session),
+        };
+    }
+
+    /// In a task of its own, so that a slow hook holds up no other session.
+    fn answer_hook(&self, id: Value, mut params: Value) {
+        let server = params["sessionId"].as_str().and_then(|id| self.hook_servers.lock().get(&id.into()).cloned());
+        let input = serde_json::from_value(params["input"].take()).unwrap_or_default();
+        let output = server.map(|server| server(params["hookType"].as_str().unwrap_or_default(), input));
+        let outgoing = self.outgoing.clone();
+        tokio::spawn(async move {
+            let result = json!({ "output": OptionFuture::from(output).await.flatten() });
+            outgoing.send(frames::encode(&json!({ "jsonrpc": "2.0", "id": id, "result": result }))).await.ok();
+        });
+    }
+
     async fn read(&self, stdout: ChildStdout) -> io::Result<()> {
         let mut frames = FramedRead::with_capacity(stdout, Frames, 64 << 10);
         while let Some(frame) = frames.next().await.transpose()? {
@@ -160,6 +187,7 @@ impl Connection {
                     Err(error) => tracing::warn!(%error, "skipped a runtime event of an unexpected shape"),
                 }
             }
+            (Some("hooks.invoke"), Some(id)) => self.answer_hook(id, message.params),
             (Some(method), Some(id)) => {
                 let error = json!({ "code": -32601, "message": format!("Hangar does not serve {method}") });
                 self.outgoing.send(frames::encode(&json!({ "jsonrpc": "2.0", "id": id, "error": error }))).await.ok();

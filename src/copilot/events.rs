@@ -46,6 +46,12 @@ pub enum Body {
     #[serde(rename = "tool.execution_complete")]
     #[strum(serialize = "tool.execution_complete")]
     ToolAnswered { tool_call_id: String, result: Option<ToolText>, error: Option<ToolText> },
+    #[serde(rename = "session.compaction_start")]
+    #[strum(serialize = "session.compaction_start")]
+    Compacting {},
+    #[serde(rename = "session.compaction_complete")]
+    #[strum(serialize = "session.compaction_complete")]
+    Compacted { success: bool, tokens_removed: Option<serde_json::Number> },
     #[serde(rename = "session.error")]
     #[strum(serialize = "session.error")]
     Failed(Failure),

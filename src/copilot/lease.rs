@@ -48,6 +48,7 @@ impl Seat {
                 connection.closed.cancel();
             }
         }
+        connection.serve_hooks(&binding.runtime_id, None);
         if !bound && let Err(problem) = off_thread(move || event_log::remove(&binding)).await {
             tracing::warn!(%problem, "left an unused conversation's files");
         }

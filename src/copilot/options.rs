@@ -12,6 +12,8 @@ pub struct SessionOptions<'a> {
     pub process: &'a ProcessSpec,
     pub model: &'a ModelChoice,
     pub system_prompt: &'a str,
+    /// Whether the runtime is to call back at each of its native hooks.
+    pub hooks: bool,
     pub tools: &'a [Value],
     /// The proxy's route for this session, where the model is a custom provider's.
     pub provider_url: Option<&'a str>,
@@ -43,6 +45,7 @@ impl SessionOptions<'_> {
             "enableSessionStore": false,
             "enableSessionTelemetry": false,
             "enableSkills": false,
+            "hooks": self.hooks,
             "isExperimentalMode": false,
             "mcpOAuthTokenStorage": "in-memory",
             "memory": { "enabled": false },

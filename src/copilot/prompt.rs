@@ -12,6 +12,14 @@ const BASE: &str = "You are a coding agent that Hangar runs for a person or a te
 
 /// About a quarter of a 128,000-token context window.
 const SEED_BYTES: usize = 128 << 10;
+const LEAN_INSTRUCTION_BYTES: usize = 4 << 10;
+
+/// Shortens an instruction file for a small model.
+pub fn make_lean(text: &mut String) {
+    if text.len() > LEAN_INSTRUCTION_BYTES {
+        text.replace_range(text.floor_char_boundary(LEAN_INSTRUCTION_BYTES).., "\n[Read the file for the rest.]");
+    }
+}
 
 pub fn system(agent_prompt: Option<&str>, instructions: &[(&str, String)]) -> String {
     let files = instructions.iter().map(|(name, text)| format!("The project's instructions, from {name}:\n\n{text}"));

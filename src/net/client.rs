@@ -78,7 +78,8 @@ impl GuardedClient {
         hop.send().await.map_err(|error| explain(&error, &request.url))
     }
 
-    async fn client_for(&self, url: &Url, reach: Reach) -> Result<&Client> {
+    /// For a library that makes its own requests, to this URL alone. The client follows no redirect.
+    pub async fn client_for(&self, url: &Url, reach: Reach) -> Result<&Client> {
         reach.check_url(url)?;
         let path = match (reach, url.scheme()) {
             _ if uses_operator_proxy(url) => Path::OperatorProxy,

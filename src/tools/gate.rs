@@ -1,24 +1,26 @@
-//! The one gate: policy, loop detection, approval, and only then the launch.
+//! The one gate: policy, loop detection, hooks, approval, and only then the launch.
 
 use std::cell::RefCell;
 use std::rc::Rc;
 
 use async_trait::async_trait;
 use futures_util::future::OptionFuture;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::RwLock;
 use tokio_util::sync::CancellationToken;
 
 use super::ask_user::AskUser;
+use super::hooks;
 use super::host::{Host, report};
 use super::loops::{History, Signature, Verdict};
-use super::policy::Policy;
+use super::policy::{self, Policy};
 use super::session_status::SessionStatus;
 use super::sessions_spawn::SessionsSpawn;
 use super::{
     Call, Clearance, Effect, Gate, Group, Remember, Tool, ToolError, ToolOutput, ToolResult, ToolSpec, Toolbox,
     TurnContext,
 };
+use crate::config::HookEvent;
 use crate::records::{CallOutcome, ProposedRule, RuleScope, ToolCall, ToolChoice, Wait, WaitStatus, WorkspaceKind};
 
 /// Past this, one result would crowd the rest of the conversation out of the model's context.
@@ -57,6 +59,12 @@ impl TurnGate {
             history: RefCell::default(),
             order: RwLock::new(()),
         }
+    }
+
+    /// Keeps only the tools that match one of these patterns.
+    pub fn narrow(&mut self, allowed: &[String]) {
+        let is_allowed = |tool: &ToolSpec| allowed.iter().any(|pattern| policy::matches(pattern, tool));
+        self.tools.retain(|tool| tool.spec().group == Group::Meta || is_allowed(tool.spec()));
     }
 
     /// Takes a call through every check. The result holds no secret, and is never too long for a model.
@@ -127,8 +135,13 @@ impl TurnGate {
         let _shared = OptionFuture::from((touches_things && *effect == Effect::Reads).then(|| self.order.read())).await;
         let _alone = OptionFuture::from((touches_things && *effect != Effect::Reads).then(|| self.order.write())).await;
 
-        let Clearance::Ask { reason, remember } = tool.clearance(&self.turn, &call.arguments).await? else {
-            return self.launch(tool, call, false).await;
+        let demand = hooks::before_tool_call(&self.turn, &call.call_id, &call.tool, &mut call.arguments).await?;
+        let (reason, remember) = match (demand, tool.clearance(&self.turn, &call.arguments).await?) {
+            (None, Clearance::Granted) => return self.launch(tool, call, false).await,
+            (None, Clearance::Ask { reason, remember }) => (reason, remember),
+            // No rule can answer for a hook's demand.
+            (Some(demand), Clearance::Granted) => (demand, Remember::Nothing),
+            (Some(demand), Clearance::Ask { reason, .. }) => (format!("{demand} {reason}"), Remember::Nothing),
         };
         // What runs is exactly what the person saw.
         call = self.masked(&call);
@@ -164,6 +177,11 @@ impl TurnGate {
         let result =
             tool.run(&Call { turn: &self.turn, id: &call.call_id, approved, gate: self }, call.arguments).await;
         self.host.end(&shown, outcome(&result));
+        hooks::observe(&self.turn, HookEvent::AfterToolCall, || {
+            let (key, text) =
+                result.as_ref().map_or_else(|error| ("error", &error.0), |output| ("result", &output.text));
+            json!({ "toolCallId": shown.call_id, "toolName": shown.tool, "params": shown.arguments, key: text })
+        });
         result
     }
 

@@ -33,7 +33,7 @@ impl Policy<'_> {
     }
 }
 
-fn matches(pattern: &str, tool: &ToolSpec) -> bool {
+pub fn matches(pattern: &str, tool: &ToolSpec) -> bool {
     match pattern.trim().to_lowercase().strip_prefix("group:") {
         Some(group) => group.parse() == Ok(tool.group),
         None => matches_name(pattern, &tool.name),

@@ -8,7 +8,7 @@ use strum::VariantArray;
 
 /// A module may use its own layer and those before it.
 const LAYERS: &[&[&str]] = &[
-    &["error", "secret", "metrics", "files", "child", "records"],
+    &["error", "secret", "signature", "metrics", "files", "child", "records"],
     &["config", "access"],
     &["net", "streams", "workspace"],
     &["store", "copilot", "exec"],

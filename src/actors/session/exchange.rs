@@ -4,17 +4,19 @@ use std::pin::pin;
 
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
+use serde_json::json;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::SessionActor;
 use super::conversation::{Conversation, Response};
 use super::host::TurnHost;
 use super::scribe::Scribe;
+use crate::config::HookEvent;
 use crate::copilot::events::{Body, RuntimeEvent};
 use crate::error::{Code, Result};
 use crate::records::{ToolCall, Usage, Utterance};
 use crate::store::turns;
-use crate::tools::TurnGate;
+use crate::tools::{TurnGate, hooks};
 
 pub struct Exchange<'a, 'turn> {
     pub actor: &'a SessionActor,
@@ -79,7 +81,7 @@ impl Exchange<'_, '_> {
                     RuntimeEvent { body: Body::Idle {}, .. } => failure.take().map_or(Ok(()), Err)?,
                     RuntimeEvent { body: Body::Delta { delta_content }, .. } => self.scribe.delta(&delta_content).await,
                     RuntimeEvent { body: Body::Usage(usage), .. } => self.count(usage),
-                    event => event.utterance(&gate.turn.turn_id).into_iter().for_each(|message| self.scribe.record(message)),
+                    event => self.note(&event),
                 },
                 _ = waiting.changed() => parking.set(sleep(park_after)),
                 // A long wait gives its seat back, as an idle session does.
@@ -90,6 +92,23 @@ impl Exchange<'_, '_> {
                 },
             }
         }
+    }
+
+    /// Passes an event that needs no answer to the hooks and the transcript.
+    fn note(&mut self, event: &RuntimeEvent) {
+        let turn = &self.gate.turn;
+        match &event.body {
+            Body::Answer { content, .. } if !content.is_empty() => {
+                hooks::observe(turn, HookEvent::LlmOutput, || json!({ "text": content }))
+            }
+            Body::Compacting {} => hooks::observe(turn, HookEvent::BeforeCompaction, || json!({})),
+            Body::Compacted { success, tokens_removed } => {
+                let details = || json!({ "success": success, "tokensRemoved": tokens_removed });
+                hooks::observe(turn, HookEvent::AfterCompaction, details);
+            }
+            _ => {}
+        }
+        event.utterance(&turn.turn_id).into_iter().for_each(|message| self.scribe.record(message));
     }
 
     /// Stored as it comes, so that a turn which is parked or interrupted keeps its figures.

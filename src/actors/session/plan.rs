@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::Services;
 use super::conversation::{Conversation, ProviderLink};
+use crate::config::HookEvent;
 use crate::copilot::auth::Auth;
 use crate::copilot::lease::{Lease, Opening};
 use crate::copilot::options::{self, SessionOptions};
@@ -19,7 +20,7 @@ use crate::records::{Binding, RuntimeSessionId, Turn};
 use crate::secret::Secret;
 use crate::store::turns::Claim;
 use crate::store::{bindings, transcript};
-use crate::tools::{Gate, TurnContext, TurnGate};
+use crate::tools::{Gate, TurnContext, TurnGate, hooks, presentation};
 use crate::workspace;
 
 /// After one crash while resuming, a conversation gets a process to itself. After this many, it is replaced.
@@ -34,6 +35,8 @@ pub struct Plan<'a> {
     process: ProcessSpec,
     system_prompt: String,
     tools: Vec<Value>,
+    /// The prompt with what hooks added to it.
+    advised: Option<String>,
     /// Sent in place of the prompt, where a parked turn goes on.
     continuation: Option<String>,
 }
@@ -43,17 +46,20 @@ impl<'a> Plan<'a> {
         services: &'a Services,
         Claim { turn, session, .. }: &'a Claim,
         gate: &'a TurnGate,
+        advised: Option<String>,
     ) -> Result<Self> {
         let (context, agent) = (&gate.turn, gate.turn.agent());
         let auth = Auth::choose(&context.model, Secret::from_env);
         let process = ProcessSpec { home: agent.copilot_home(&context.state), auth, only_for: None };
         let folder = session.workspace.clone();
-        let instructions =
+        let mut instructions =
             off_thread(move || workspace::ensure(&folder).and_then(|()| workspace::instructions(&folder))).await?;
+        if presentation::is_lean(context) {
+            instructions.iter_mut().for_each(|(_, text)| prompt::make_lean(text));
+        }
         let system_prompt =
             prompt::system(agent.setting(|agent| &agent.system_prompt).map(String::as_str), &instructions);
-        let tools = gate
-            .permitted()
+        let tools = presentation::shown(context, &gate.permitted())
             .iter()
             .map(|tool| options::bridged_tool(&tool.name, &tool.description, &tool.parameters))
             .collect();
@@ -64,12 +70,25 @@ impl<'a> Plan<'a> {
             process,
             system_prompt: context.secrets.mask(system_prompt),
             tools,
+            advised,
             continuation: None,
         })
     }
 
     pub fn continue_with(&mut self, message: String) {
         self.continuation = Some(message);
+    }
+
+    /// Tells the hooks what the model is about to get.
+    pub fn announce(&self) {
+        hooks::observe(self.context, HookEvent::LlmInput, || {
+            let tools: Vec<_> = self.tools.iter().map(|tool| &tool["name"]).collect();
+            json!({ "systemPrompt": self.system_prompt, "prompt": self.message(), "tools": tools })
+        });
+    }
+
+    fn message(&self) -> &str {
+        self.continuation.as_ref().or(self.advised.as_ref()).unwrap_or(&self.turn.prompt)
     }
 
     pub async fn open(&mut self, binding: &mut Option<Binding>) -> Result<Conversation<'a>> {
@@ -144,8 +163,8 @@ impl<'a> Plan<'a> {
     }
 
     async fn load(&self, mut lease: Lease, opening: Opening, binding: &Binding) -> Result<Conversation<'a>> {
-        let Self { services, turn, context: TurnContext { model, .. }, process, system_prompt, tools, continuation } =
-            self;
+        let Self { services, turn, context: TurnContext { model, .. }, process, system_prompt, tools, .. } = self;
+        let hook_server = hooks::runtime_hooks(self.context);
         let route =
             model.provider.as_ref().map(|provider| services.proxy.open(lease.route(), &model.provider_id, provider));
         let options = SessionOptions {
@@ -153,16 +172,18 @@ impl<'a> Plan<'a> {
             process,
             model,
             system_prompt,
+            hooks: hook_server.is_some(),
             provider_url: route.as_ref().map(|route| route.url.as_str()),
         };
         let lease = lease.load(opening, binding.clone(), options.to_params()).await?;
+        lease.connection.serve_hooks(&binding.runtime_id, hook_server);
         Ok(Conversation {
             events: lease.connection.listen(&binding.runtime_id),
             provider: ProviderLink(route),
             lease,
             core: &services.core,
             turn,
-            first_prompt: continuation.as_ref().unwrap_or(&turn.prompt).clone(),
+            first_prompt: self.message().into(),
             unbound: None,
         })
     }

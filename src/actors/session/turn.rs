@@ -2,19 +2,22 @@
 
 use std::rc::Rc;
 
+use serde_json::json;
+
 use super::SessionActor;
 use super::exchange::Exchange;
 use super::host::TurnHost;
 use super::plan::Plan;
 use super::scribe::Scribe;
 use super::slots::Slot;
+use crate::config::HookEvent;
 use crate::copilot::prompt;
 use crate::error::{Code, Problem, Result};
 use crate::records::{Ending, Outcome, Role, Utterance};
 use crate::store::turns::{self, Claim};
 use crate::store::{transcript, waits};
 use crate::streams::TurnWatch;
-use crate::tools::{ToolError, ToolOutput, TurnContext, TurnGate};
+use crate::tools::{ToolError, ToolOutput, TurnContext, TurnGate, hooks};
 
 /// Enough for a conversation that crashes the runtime to be set apart, and then replaced.
 const ATTEMPTS: usize = 4;
@@ -26,7 +29,7 @@ pub async fn run(actor: &SessionActor, claim: &Claim, slot: Option<Slot>, change
     scribe.record(Utterance::prompt_of(turn));
     let host = match context(actor, claim) {
         Ok(context) => Rc::new(TurnHost::new(services.clone(), context, turn.clone(), slot)),
-        Err(problem) => return end(actor, scribe, Ending::Failed(problem)).await,
+        Err(problem) => return end(actor, scribe, Ending::Failed(problem), None).await,
     };
     let aborted = async { while !changes.next().await.is_aborting(&turn.id) {} };
     // Dropping the conversation stops the runtime's work, cuts its model call and kills its tools.
@@ -43,7 +46,7 @@ pub async fn run(actor: &SessionActor, claim: &Claim, slot: Option<Slot>, change
         },
     };
     // The host has the slot, which shutdown waits for, until the end is stored.
-    end(actor, scribe, ending).await
+    end(actor, scribe, ending, Some(&host.context)).await
 }
 
 fn context(actor: &SessionActor, Claim { turn, session, sender, .. }: &Claim) -> Result<TurnContext> {
@@ -62,12 +65,15 @@ fn context(actor: &SessionActor, Claim { turn, session, sender, .. }: &Claim) ->
 }
 
 async fn converse(actor: &SessionActor, claim: &Claim, host: &Rc<TurnHost>, scribe: &mut Scribe<'_>) -> Result<()> {
-    let gate =
+    let advice = hooks::before_prompt_build(&host.context, &claim.turn.prompt).await;
+    let mut gate =
         TurnGate::open(host.context.clone(), &claim.turn.settings.tools, &actor.services.toolbox, host.clone()).await;
-    let mut plan = Plan::new(&actor.services, claim, &gate).await?;
+    advice.allow_lists.iter().for_each(|allowed| gate.narrow(allowed));
+    let mut plan = Plan::new(&actor.services, claim, &gate, advice.prompt).await?;
     if !claim.settled.is_empty() {
         plan.continue_with(finish_parked_calls(claim, &gate, host, scribe).await);
     }
+    plan.announce();
     let mut binding = claim.binding.clone();
     let mut exchange = Exchange { actor, gate: &gate, host, scribe, prompts_taken: 0 };
     let mut attempts = 1..=ATTEMPTS;
@@ -104,7 +110,7 @@ async fn finish_parked_calls(claim: &Claim, gate: &TurnGate, host: &TurnHost, sc
 }
 
 /// Stores the turn's end, after its messages where the mirror is healthy. Returns whether the session has more to do.
-pub async fn end(actor: &SessionActor, mut scribe: Scribe<'_>, ending: Ending) -> bool {
+pub async fn end(actor: &SessionActor, mut scribe: Scribe<'_>, ending: Ending, context: Option<&TurnContext>) -> bool {
     if ending == Ending::Aborted {
         actor.services.toolbox.release(&actor.id).await;
     }
@@ -124,6 +130,9 @@ pub async fn end(actor: &SessionActor, mut scribe: Scribe<'_>, ending: Ending) -
     match more {
         Some(_) => tracing::info!(status, error, "a turn ended"),
         None => tracing::info!(cause = error, "parked a waiting turn"),
+    }
+    if let (Some(_), Some(context)) = (more, context) {
+        hooks::observe(context, HookEvent::AgentEnd, || json!({ "status": status, "error": error }));
     }
     scribe.close();
     more.unwrap_or(true)

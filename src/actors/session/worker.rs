@@ -44,7 +44,7 @@ impl SessionActor {
                     let problem = Code::TurnInterrupted
                         .because("Hangar, or this session's actor, stopped while the turn was running");
                     let ending = if turn.abort_requested { Ending::Aborted } else { Ending::Interrupted(problem) };
-                    turn::end(&self, super::scribe::Scribe::new(&self.services, &turn), ending).await
+                    turn::end(&self, super::scribe::Scribe::new(&self.services, &turn), ending, None).await
                 }
                 Work::Delete(session) => {
                     self.remove(session).await;

@@ -1,0 +1,45 @@
+//! What the operator's additions have in common: how far they reach, when they ask, and how much they may say.
+
+use reqwest::Response;
+use serde_json::Value;
+
+use super::{Clearance, Remember};
+use crate::config::Remote;
+use crate::net::Reach;
+use crate::secret::Secrets;
+
+pub const RESULT_BYTES: usize = 48 << 10;
+
+pub fn reach(remote: Remote) -> Reach {
+    if remote.allow_private_network { Reach::Private } else { Reach::Public }
+}
+
+pub fn clearance(require_approval: bool, name: &str, arguments: &Value) -> Clearance {
+    if !require_approval {
+        return Clearance::Granted;
+    }
+    let remember = Remember::IfAlways { subject: format!("{name} {arguments}"), launcher: "external".into() };
+    Clearance::Ask { reason: format!("The configuration requires approval for {name}."), remember }
+}
+
+/// Reads a body until it ends or is longer than `limit`.
+pub async fn body_past(limit: usize, mut response: Response) -> Result<Vec<u8>, String> {
+    let mut body = Vec::new();
+    let broken = |error: reqwest::Error| format!("the answer broke off: {}", error.without_url());
+    while body.len() <= limit
+        && let Some(chunk) = response.chunk().await.map_err(broken)?
+    {
+        body.extend_from_slice(&chunk);
+    }
+    Ok(body)
+}
+
+pub fn clipped(text: String, secrets: &Secrets) -> String {
+    if text.len() <= RESULT_BYTES {
+        return text;
+    }
+    // The text may itself stop in the middle of a secret, which masking would miss.
+    let masked = secrets.mask(text);
+    let end = masked.floor_char_boundary(RESULT_BYTES.min(masked.len().saturating_sub(secrets.longest())));
+    format!("{}\n[Cut at {} KiB. Ask for less.]", &masked[..end], RESULT_BYTES >> 10)
+}
