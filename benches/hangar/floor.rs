@@ -6,6 +6,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use hangar::config::Config;
+use hangar::copilot::auth::Auth;
+use hangar::copilot::options::{self, SessionOptions};
+use hangar::copilot::process::{ProcessSpec, empty_folder};
 use memchr::memmem;
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -14,16 +18,18 @@ use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::sync::oneshot;
 
 use crate::model::{Model, Request};
-use crate::rig::{PROMPT, Side, scratch_folder};
+use crate::rig::{Side, scratch_folder};
 use crate::runtime::runtime_path;
 
 /// Who waits for what, by call id or by session id.
 type Waiting = Arc<Mutex<HashMap<String, oneshot::Sender<()>>>>;
 
+type Input = Arc<tokio::sync::Mutex<ChildStdin>>;
+
 pub struct Floor {
     pub startup: Duration,
     child: Child,
-    input: tokio::sync::Mutex<ChildStdin>,
+    input: Input,
     waiting: Waiting,
     calls: AtomicU64,
     session_config: Value,
@@ -48,10 +54,11 @@ impl Floor {
         let began = Instant::now();
         let mut child = command.spawn().expect("the runtime starts");
         let waiting = Waiting::default();
-        tokio::spawn(read_frames(child.stdout.take().unwrap(), waiting.clone()));
+        let input = Input::new(child.stdin.take().unwrap().into());
+        tokio::spawn(read_frames(child.stdout.take().unwrap(), input.clone(), waiting.clone()));
         let mut floor = Self {
             startup: Duration::ZERO,
-            input: child.stdin.take().unwrap().into(),
+            input,
             child,
             waiting,
             calls: AtomicU64::new(1),
@@ -74,9 +81,7 @@ impl Floor {
     async fn call(&self, method: &str, params: Value) {
         let id = self.calls.fetch_add(1, Ordering::Relaxed);
         let answered = self.expect(id.to_string());
-        let body = format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"{method}","params":{params}}}"#);
-        let frame = format!("Content-Length: {}\r\n\r\n{body}", body.len());
-        self.input.lock().await.write_all(frame.as_bytes()).await.unwrap();
+        send(&self.input, id, method, params).await;
         answered.await;
     }
 
@@ -96,19 +101,40 @@ impl Side for Floor {
         let mut config = self.session_config.clone();
         config["sessionId"] = json!(id);
         self.call("session.create", config).await;
-        self.call("session.options.update", session_options(&id)).await;
+        let mut late = options::late_params();
+        late["sessionId"] = json!(id);
+        self.call("session.options.update", late).await;
         id
     }
 
-    async fn turn(&self, session: &str) {
+    async fn turn_with(&self, session: &str, prompt: &str) {
         let idle = self.expect(session.into());
-        self.call("session.send", json!({ "sessionId": session, "prompt": PROMPT })).await;
+        self.call("session.send", json!({ "sessionId": session, "prompt": prompt })).await;
         idle.await;
     }
 }
 
+async fn send(input: &Input, id: u64, method: &str, params: Value) {
+    let body = format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"{method}","params":{params}}}"#);
+    let frame = format!("Content-Length: {}\r\n\r\n{body}", body.len());
+    input.lock().await.write_all(frame.as_bytes()).await.unwrap();
+}
+
+/// Answers at once, with about as much text as Hangar's `session_status` gives.
+async fn answer_tool(input: &Input, frame: &[u8]) {
+    let [session, request] = [&br#""sessionId":""#[..], br#""requestId":""#].map(|name| field(frame, name, b'"'));
+    let result = json!({ "resultType": "success", "textResultForLlm": r#""status":"idle","#.repeat(36) });
+    send(
+        input,
+        0,
+        "session.tools.handlePendingToolCall",
+        json!({ "sessionId": session, "requestId": request, "result": result }),
+    )
+    .await;
+}
+
 /// Looks only at the head of each frame, where the runtime puts the ids and the event's type.
-async fn read_frames(output: ChildStdout, waiting: Waiting) -> std::io::Result<()> {
+async fn read_frames(output: ChildStdout, input: Input, waiting: Waiting) -> std::io::Result<()> {
     let mut output = BufReader::with_capacity(1 << 16, output);
     let (mut header, mut frame) = (String::new(), Vec::new());
     while output.read_line(&mut header).await? > 0 {
@@ -123,6 +149,9 @@ async fn read_frames(output: ChildStdout, waiting: Waiting) -> std::io::Result<(
             "{}",
             String::from_utf8_lossy(&frame)
         );
+        if event == Some("external_tool.requested") {
+            answer_tool(&input, &frame).await;
+        }
         let key = match event {
             Some("session.idle") => field(head, br#""sessionId":""#, b'"'),
             Some(_) => None,
@@ -140,48 +169,22 @@ fn field<'a>(head: &'a [u8], opening: &[u8], closing: u8) -> Option<&'a str> {
     str::from_utf8(&rest[..memchr::memchr(closing, rest)?]).ok()
 }
 
-/// Mirrors `src/copilot/options.rs`, so that the runtime does the same work on both sides.
+/// Hangar's own options, so that the runtime does the same work on both sides, but with no proxy before the model.
 fn session_config(model: &Model, like: &Request, home: &TempDir) -> Value {
-    let tools: Vec<_> = (like.json()["tools"].as_array().into_iter().flatten())
-        .map(|tool| {
-            let mut definition = tool["function"].clone();
-            definition["overridesBuiltInTool"] = json!(true);
-            definition["skipPermission"] = json!(true);
-            definition
-        })
-        .collect();
-    json!({
-        "model": "model",
-        "provider": { "type": "openai", "wireApi": "completions", "baseUrl": model.base_url() },
-        "systemMessage": { "mode": "replace", "content": like.said_by("system").concat() },
-        "tools": tools,
-        "workingDirectory": home.path(),
-        "streaming": true,
-        "availableTools": ["custom:*"],
-        "customAgentsLocalOnly": true,
-        "embeddingCacheStorage": "in-memory",
-        "enableConfigDiscovery": false,
-        "enableFileHooks": false,
-        "enableHostGitOperations": false,
-        "enableSkills": false,
-        "enableSessionStore": false,
-        "enableSessionTelemetry": false,
-        "enableOnDemandInstructionDiscovery": false,
-        "isExperimentalMode": false,
-        "mcpOAuthTokenStorage": "in-memory",
-        "skipEmbeddingRetrieval": true,
-        "memory": { "enabled": false },
-    })
-}
-
-fn session_options(session: &str) -> Value {
-    json!({
-        "sessionId": session,
-        "coauthorEnabled": false,
-        "customAgentsLocalOnly": true,
-        "includedBuiltinSkills": [],
-        "installedPlugins": [],
-        "manageScheduleEnabled": false,
-        "skipCustomInstructions": true,
-    })
+    let bridged = |tool: &Value| {
+        let [name, description] = ["name", "description"].map(|key| tool["function"][key].as_str().unwrap());
+        options::bridged_tool(name, description, &tool["function"]["parameters"])
+    };
+    let tools: Vec<_> = like.json()["tools"].as_array().into_iter().flatten().map(bridged).collect();
+    let process = ProcessSpec { home: home.path().into(), auth: Auth::Offline, only_for: None };
+    std::fs::create_dir(empty_folder(home.path())).unwrap();
+    let config = Config::parse(&crate::service::settings(model).to_string(), &|_| None).unwrap();
+    let options = SessionOptions {
+        process: &process,
+        model: &config.models.choose("instant/model").unwrap(),
+        system_prompt: &like.said_by("system").concat(),
+        tools: &tools,
+        provider_url: Some(&model.base_url()),
+    };
+    options.to_params()
 }

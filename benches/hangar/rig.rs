@@ -3,18 +3,36 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use memchr::memmem;
+
 use crate::floor::Floor;
 use crate::model::{Model, Reply, Request};
 use crate::service::Service;
 
 pub const PROMPT: &str = "Say hello.";
 pub const ANSWER: &str = "Hello.";
+/// It makes the model call a tool that does nothing, this many times in a row: one fewer than loop detection warns at.
+pub const TOOL_PROMPT: &str = "Check the status.";
+pub const TOOL_CALLS: usize = 9;
+
+/// Counts in the raw body, since parsing it would add the same time to both sides and flatter the ratio.
+fn instant(request: &Request) -> Reply {
+    let asked = memmem::rfind(&request.body, TOOL_PROMPT.as_bytes());
+    match asked.map(|at| memmem::find_iter(&request.body[at..], br#""role":"tool""#).count()) {
+        Some(..TOOL_CALLS) => Reply::tool("session_status", serde_json::json!({})),
+        _ => Reply::text(ANSWER),
+    }
+}
 
 /// Something that runs turns: the bare runtime, or Hangar.
 pub trait Side {
     async fn session(&self) -> String;
-    /// Sends [`PROMPT`] and returns once the turn has completed.
-    async fn turn(&self, session: &str);
+    /// Returns once the turn has completed.
+    async fn turn_with(&self, session: &str, prompt: &str);
+
+    async fn turn(&self, session: &str) {
+        self.turn_with(session, PROMPT).await;
+    }
 }
 
 pub struct Rig {
@@ -26,7 +44,7 @@ pub struct Rig {
 
 impl Rig {
     pub async fn new() -> Self {
-        let model = Model::start(|_| Reply::text(ANSWER));
+        let model = Model::start(instant);
         let hangar = Service::start(&model).await;
         hangar.turn(&hangar.session().await).await;
         let hangar_request = model.request(0).await;

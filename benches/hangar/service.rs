@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
 use crate::model::Model;
-use crate::rig::{ANSWER, PROMPT, Side, scratch_folder};
+use crate::rig::{ANSWER, Side, scratch_folder};
 use crate::runtime::runtime_path;
 
 const TOKEN: &str = "owner-token-for-the-benchmark";
@@ -23,21 +23,24 @@ pub struct Service {
     _folder: TempDir,
 }
 
+pub fn settings(model: &Model) -> Value {
+    json!({
+        "agents": { "defaults": { "model": "instant/model" } },
+        "models": { "providers": { "instant": {
+            "baseUrl": model.base_url(),
+            "api": "openai-completions",
+            "request": { "allowPrivateNetwork": true },
+            "models": [{ "id": "model" }],
+        } } },
+        "runtime": { "path": runtime_path() },
+    })
+}
+
 impl Service {
     pub async fn start(model: &Model) -> Self {
         let folder = scratch_folder();
         let [config, state, log] = ["hangar.json5", "state", "log"].map(|n| folder.path().join(n));
-        let settings = json!({
-            "agents": { "defaults": { "model": "instant/model" } },
-            "models": { "providers": { "instant": {
-                "baseUrl": model.base_url(),
-                "api": "openai-completions",
-                "request": { "allowPrivateNetwork": true },
-                "models": [{ "id": "model" }],
-            } } },
-            "runtime": { "path": runtime_path() },
-        });
-        fs::write(&config, settings.to_string()).unwrap();
+        fs::write(&config, settings(model).to_string()).unwrap();
         let client = Client::builder().no_proxy().timeout(Duration::from_secs(30)).build().unwrap();
         let mut command = Command::new(env!("CARGO_BIN_EXE_hangar"));
         command
@@ -104,7 +107,7 @@ impl Side for Service {
         self.create_session(json!({})).await
     }
 
-    async fn turn(&self, session: &str) {
-        assert_eq!(self.say(session, PROMPT).await, ANSWER);
+    async fn turn_with(&self, session: &str, prompt: &str) {
+        assert_eq!(self.say(session, prompt).await, ANSWER);
     }
 }

@@ -6,6 +6,7 @@ mod memory;
 mod request_size;
 mod start;
 mod throughput;
+mod tool_call;
 mod warm_turn;
 
 use futures_util::future::LocalBoxFuture;
@@ -20,6 +21,7 @@ pub const ALL: &[(&str, Scenario)] = &[
     ("warm_turn", |rig| Box::pin(warm_turn::run(rig))),
     ("first_turn", |rig| Box::pin(first_turn::run(rig))),
     ("throughput", |rig| Box::pin(throughput::run(rig))),
+    ("tool_call", |rig| Box::pin(tool_call::run(rig))),
     ("memory", |rig| Box::pin(memory::run(rig))),
     ("grep", |rig| Box::pin(grep::run(rig))),
     ("request_size", |rig| Box::pin(request_size::run(rig))),
