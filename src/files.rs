@@ -35,12 +35,24 @@ pub fn replace_private_file(path: &Path, content: &[u8]) -> Result<()> {
     replace().or_problem(Code::StorageFailed, format_args!("cannot write {}", path.display()))
 }
 
-/// Removes a folder that may already be gone.
+/// Removes a folder that may already be gone, or hold read-only folders, as Go's module cache does.
 pub fn remove_tree(path: &Path) -> Result<()> {
-    match fs::remove_dir_all(path) {
+    match fs::remove_dir_all(path).or_else(|_| make_writable(path).and_then(|()| fs::remove_dir_all(path))) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
         result => result.or_problem(Code::StorageFailed, format_args!("cannot remove {}", path.display())),
     }
+}
+
+/// Does not follow links.
+fn make_writable(root: &Path) -> io::Result<()> {
+    let mut paths = vec![root.to_owned()];
+    while let Some(path) = paths.pop() {
+        if path.symlink_metadata()?.is_dir() {
+            fs::set_permissions(&path, Permissions::from_mode(0o700))?;
+            paths.extend(path.read_dir()?.flatten().map(|entry| entry.path()));
+        }
+    }
+    Ok(())
 }
 
 /// Reads text that a person saved: editors on Windows put a byte-order mark first.

@@ -53,17 +53,20 @@ impl Secret {
 pub struct Secrets(Arc<RwLock<Vec<Secret>>>);
 
 impl Secrets {
+    /// Each line of a secret counts by itself too, since tools number and filter lines.
     pub fn add(&self, secret: &Secret) {
         // A service may echo a header's token without its scheme.
         if let Some(("Bearer" | "Basic" | "Token" | "token", token)) = secret.expose().split_once(' ') {
             self.add(&Secret::new(token));
         }
         let mut secrets = self.0.write();
-        if !secrets.iter().any(|known| known.expose() == secret.expose()) {
-            secrets.push(secret.clone());
-            // Longest first, so that masking one never leaves the rest of another that contains it.
-            secrets.sort_by_key(|secret| Reverse(secret.expose().len()));
+        for value in secret.expose().lines().map(str::trim).chain([secret.expose()]) {
+            if !secrets.iter().any(|known| known.expose() == value) {
+                secrets.push(Secret::new(value));
+            }
         }
+        // Longest first, so that masking one never leaves the rest of another that contains it.
+        secrets.sort_by_key(|secret| Reverse(secret.expose().len()));
     }
 
     pub fn mask(&self, text: String) -> String {
@@ -86,11 +89,6 @@ impl Secrets {
             _ => {}
         }
     }
-
-    /// The length of the longest: how far past a cut a reader must look in order to mask one that straddles it.
-    pub fn longest(&self) -> usize {
-        self.0.read().first().map_or(0, |secret| secret.expose().len())
-    }
 }
 
 /// SHA-256, in hex, of the parts joined by NUL.
@@ -103,4 +101,21 @@ pub fn digest(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
         hasher.update(part);
     }
     hex::encode(hasher.finalize())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_is_masked_whole_and_by_line_and_a_placeholder_is_not() {
+        let secrets = Secrets::default();
+        ["ollama", "first-line-of-the-key\r\nsecond-line-of-the-key"]
+            .into_iter()
+            .for_each(|value| secrets.add(&Secret::new(value)));
+        assert_eq!(
+            secrets.mask("1: first-line-of-the-key\n2: second-line-of-the-key ollama".into()),
+            "1: [secret]\n2: [secret] ollama"
+        );
+    }
 }
