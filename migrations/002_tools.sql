@@ -12,6 +12,8 @@ CREATE TABLE open_calls (
     turn_id TEXT NOT NULL REFERENCES turns (id) ON DELETE CASCADE,
     call_id TEXT NOT NULL,
     tool    TEXT NOT NULL,
+    -- Whether it can change something, as opposed to reading or waiting.
+    acts    INTEGER NOT NULL,
     PRIMARY KEY (turn_id, call_id)
 ) STRICT, WITHOUT ROWID;
 

@@ -49,7 +49,7 @@ impl Service {
         let lock = state.lock()?;
         // A crash leaves the last one behind.
         std::fs::remove_file(state.url_file()).ok();
-        let toolbox = Toolbox::new(&config, &state, Vec::new())?;
+        let toolbox = Toolbox::new(&config, &state)?;
         let token = OwnerToken::find_or_create(&state)?;
         let (writer, readers) = store::open(&state.database(), config.limits.database_bytes)?;
         let doing = format!("cannot listen on {listen}");

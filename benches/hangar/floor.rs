@@ -184,6 +184,7 @@ fn session_config(model: &Model, like: &Request, home: &TempDir) -> Value {
         model: &config.models.choose("instant/model").unwrap(),
         system_prompt: &like.said_by("system").concat(),
         tools: &tools,
+        hooks: false,
         provider_url: Some(&model.base_url()),
     };
     options.to_params()

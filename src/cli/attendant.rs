@@ -1,6 +1,6 @@
 //! Shows a turn's tool calls on standard error, and puts its approvals and questions to the person at the terminal.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::io::{IsTerminal, stdin};
 
 use serde_json::{Value, json};
@@ -23,6 +23,7 @@ pub enum Unattended {
 pub struct Attendant<'a> {
     client: &'a Client,
     unattended: Unattended,
+    seen: HashSet<WaitId>,
     /// The first is on the screen.
     pending: VecDeque<Wait>,
     /// Opened at the first question, so that a command which asks nothing leaves its input alone.
@@ -31,7 +32,7 @@ pub struct Attendant<'a> {
 
 impl<'a> Attendant<'a> {
     pub fn new(client: &'a Client, unattended: Unattended) -> Self {
-        Self { client, unattended, pending: VecDeque::new(), keyboard: None }
+        Self { client, unattended, seen: HashSet::new(), pending: VecDeque::new(), keyboard: None }
     }
 
     pub fn show_call(call: &Value) {
@@ -44,6 +45,9 @@ impl<'a> Attendant<'a> {
     }
 
     pub async fn put(&mut self, wait: Wait) -> Result<()> {
+        if !self.seen.insert(wait.id.clone()) {
+            return Ok(());
+        }
         if stdin().is_terminal() {
             self.pending.push_back(wait);
             if self.pending.len() == 1 {

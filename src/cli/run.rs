@@ -12,7 +12,7 @@ use super::attendant::{Attendant, Unattended};
 use super::client::{Client, printable};
 use super::signals::StopSignals;
 use crate::error::{Code, OrProblem, Problem, Result};
-use crate::records::{NewSession, NewTurn, Session, SessionId, Turn, TurnStatus, Wait};
+use crate::records::{NewSession, NewTurn, Page, Session, SessionId, Turn, TurnStatus, Wait};
 
 /// What a shell reports for a program that SIGINT ended.
 const ABORTED: u8 = 130;
@@ -83,8 +83,14 @@ impl Run {
         let mut draft = Draft::default();
         let mut attendant = Attendant::new(client, unattended);
         let follow = async {
-            // A child's approvals come under the child's turn, so they are known by coming between this turn's start and end.
-            let mut started = false;
+            // An earlier turn that still waits for a person would hold this one up unseen.
+            for list in ["approvals", "questions"] {
+                for wait in
+                    client.get::<Page<Wait>>(&format!("/v1/{list}?status=pending&session={session}")).await?.items
+                {
+                    attendant.put(wait).await?;
+                }
+            }
             loop {
                 let event = tokio::select! {
                     event = events.next() => event,
@@ -96,10 +102,8 @@ impl Run {
                 let Some(event) = event else { break };
                 let data: Value = serde_json::from_str(&event.data)?;
                 let own = data["turnId"] == turn.id.as_str();
-                started |= own;
                 match event.event.as_str() {
-                    _ if !started => {}
-                    "message.delta" => draft.add(data["text"].as_str().unwrap_or_default()),
+                    "message.delta" if own => draft.add(data["text"].as_str().unwrap_or_default()),
                     "message" => draft.end_message(),
                     "tool.started" => Attendant::show_call(&data),
                     "approval.requested" | "question.asked" => attendant.put(serde_json::from_value(data)?).await?,

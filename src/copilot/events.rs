@@ -63,7 +63,7 @@ pub enum Body {
 #[derive(Debug, Deserialize)]
 pub struct ToolText {
     #[serde(alias = "message")]
-    content: String,
+    pub content: String,
 }
 
 #[derive(Debug, Deserialize)]

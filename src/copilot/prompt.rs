@@ -45,7 +45,8 @@ pub fn seeded(prompt: &str, newest_first: &[TranscriptItem]) -> String {
 }
 
 /// The results of calls that were waiting when their conversation was unloaded.
-pub fn continuation(results: &[(&ToolCall, String)]) -> String {
+pub fn continuation(results: &[(&ToolCall, String)], steers: &[String]) -> String {
+    let steers = steers.iter().map(|steer| json!({ "thePersonAddedMeanwhile": steer }).to_string());
     let lines = results
         .iter()
         .map(|(call, result)| json!({ "tool": call.tool, "arguments": call.arguments, "result": result }).to_string());
@@ -53,6 +54,6 @@ pub fn continuation(results: &[(&ToolCall, String)]) -> String {
         "This is Hangar, not the person. The conversation was paused while these tool calls waited, so they may show as \
          interrupted. These are their real results, one JSON line each; do not repeat them. Any other interrupted call has \
          no result. Go on with the task.\n{}",
-        lines.collect::<Vec<_>>().join("\n")
+        lines.chain(steers).collect::<Vec<_>>().join("\n")
     )
 }

@@ -5,11 +5,11 @@ use super::{Tx, events};
 use crate::error::Result;
 use crate::records::{CallOutcome, Event, ToolCall, TurnRef};
 
-pub fn begin(tx: &mut Tx, turn: &TurnRef, call: &ToolCall) -> Result<()> {
+pub fn begin(tx: &mut Tx, turn: &TurnRef, call: &ToolCall, acts: bool) -> Result<()> {
     // A call that goes on after a restart has begun already.
     if tx.run(
-        "INSERT OR IGNORE INTO open_calls (turn_id, call_id, tool) VALUES (?, ?, ?)",
-        (&turn.turn_id, &call.call_id, &call.tool),
+        "INSERT OR IGNORE INTO open_calls (turn_id, call_id, tool, acts) VALUES (?, ?, ?, ?)",
+        (&turn.turn_id, &call.call_id, &call.tool, acts),
     )? > 0
     {
         events::append(tx, &turn.session_id, &Event::ToolStarted { turn_id: &turn.turn_id, call })?;

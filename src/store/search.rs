@@ -57,10 +57,11 @@ pub fn find(
         true => ("events", "events.ordinal", "?1 = ''"),
         false => ("search CROSS JOIN events ON events.ordinal = search.rowid", "search.rowid", "search MATCH ?1"),
     };
+    let within = if session.is_some() { "session_id = ?3" } else { "?3 IS NULL" };
     let sql = format!(
         "SELECT {cursor}, session_id, seq, turn_id, role, events.content
          FROM {source} CROSS JOIN sessions ON sessions.id = session_id
-         WHERE {matches} AND {cursor} < ?2 AND kind = 'message' AND NOT deleting AND (?3 IS NULL OR session_id = ?3)
+         WHERE {matches} AND {cursor} < ?2 AND kind = 'message' AND NOT deleting AND {within}
            AND NOT EXISTS (SELECT 1 FROM json_each(?4) WHERE NOT instr(lower(events.content), lower(value)))
          ORDER BY {cursor} DESC"
     );

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use futures_util::future::join_all;
+use strum::VariantNames;
 
 use super::code_mode::RunCode;
 use super::exec::Exec;
@@ -10,7 +11,7 @@ use super::http_tool::HttpTool;
 use super::jobs::Jobs;
 use super::process::Process;
 use super::web_fetch::WebFetch;
-use super::{Tool, TurnContext, fs, mcp, search};
+use super::{Group, Tool, TurnContext, fs, mcp, search};
 use crate::config::{Config, StateDir};
 use crate::error::{Code, Result};
 use crate::records::SessionId;
@@ -25,16 +26,13 @@ pub struct Toolbox {
 }
 
 impl Toolbox {
-    /// `of_sessions` are the tools that need an actor.
-    pub fn new(config: &Config, state: &StateDir, of_sessions: Vec<Rc<dyn Tool>>) -> Result<Self> {
+    pub fn new(config: &Config, state: &StateDir) -> Result<Self> {
         let mut built_in = Vec::from(fs::tools());
 
         let jobs = Rc::new(Jobs::default());
         built_in.push(Rc::new(Exec::new(config, state, jobs.clone())));
         built_in.push(Rc::new(Process::new(jobs)));
         built_in.push(Rc::new(WebFetch::default()));
-
-        built_in.extend(of_sessions);
 
         built_in.extend(search::tools());
         built_in.push(Rc::new(RunCode::default()));
@@ -47,7 +45,40 @@ impl Toolbox {
             built_in.push(Rc::new(HttpTool::new(name, settings)));
         }
         let servers = config.mcp.servers.iter().filter(|(_, settings)| settings.enabled != Some(false));
-        Ok(Self { built_in, servers: servers.map(|(name, settings)| mcp::Server::new(name, settings)).collect() })
+        let toolbox =
+            Self { built_in, servers: servers.map(|(name, settings)| mcp::Server::new(name, settings)).collect() };
+        let agents = [&config.agents.defaults].into_iter().chain(config.agents.entries.values());
+        for tools in agents.map(|agent| &agent.tools).chain([&config.tools]) {
+            let patterns = tools.allow.iter().chain(&tools.deny).chain(&tools.owner_only);
+            toolbox
+                .check_patterns(patterns, config)
+                .map_err(|why| Code::ConfigInvalid.because(format!("`tools`: {why}")))?;
+        }
+        Ok(toolbox)
+    }
+
+    /// Refuses a policy entry that can match nothing, since a mistyped denial would deny nothing.
+    pub fn check_patterns<'a>(
+        &self,
+        patterns: impl Iterator<Item = &'a String>,
+        config: &Config,
+    ) -> Result<(), String> {
+        let groups = Group::VARIANTS.iter().map(|group| format!("group:{group}"));
+        let names = self.built_in.iter().map(|tool| tool.spec().name.as_str()).chain(OF_THE_GATE);
+        let known = groups.chain(names.map(str::to_lowercase));
+        for pattern in patterns.map(|pattern| pattern.trim().to_lowercase()) {
+            let is_served = || config.mcp.servers.keys().any(|server| pattern.starts_with(&server.to_lowercase()));
+            let is_open = !pattern.starts_with("group:") && (pattern.contains('*') || is_served());
+            if !is_open
+                && let Some(nearest) = known
+                    .clone()
+                    .min_by_key(|name| strsim::damerau_levenshtein(name, &pattern))
+                    .filter(|name| *name != pattern)
+            {
+                return Err(format!("there is no tool or group {pattern:?}; the nearest is `{nearest}`"));
+            }
+        }
+        Ok(())
     }
 
     pub async fn offered(&self, turn: &TurnContext) -> Vec<Rc<dyn Tool>> {

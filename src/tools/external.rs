@@ -38,8 +38,7 @@ pub fn clipped(text: String, secrets: &Secrets) -> String {
     if text.len() <= RESULT_BYTES {
         return text;
     }
-    // The text may itself stop in the middle of a secret, which masking would miss.
-    let masked = secrets.mask(text);
-    let end = masked.floor_char_boundary(RESULT_BYTES.min(masked.len().saturating_sub(secrets.longest())));
+    let masked = super::excerpt::mask_unfinished(text, secrets);
+    let end = masked.floor_char_boundary(RESULT_BYTES);
     format!("{}\n[Cut at {} KiB. Ask for less.]", &masked[..end], RESULT_BYTES >> 10)
 }

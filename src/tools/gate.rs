@@ -69,25 +69,47 @@ impl TurnGate {
 
     /// Takes a call through every check. The result holds no secret, and is never too long for a model.
     pub async fn pass(&self, call: ToolCall) -> ToolResult {
+        let tool = self.find(&call.tool);
+        // These only wait for other calls or sessions, which must be free to run.
+        let ordered =
+            tool.iter().map(|tool| tool.spec()).find(|tool| !matches!(tool.group, Group::Meta | Group::Sessions));
+        let _shared =
+            OptionFuture::from(ordered.filter(|tool| tool.effect == Effect::Reads).map(|_| self.order.read())).await;
+        let _alone =
+            OptionFuture::from(ordered.filter(|tool| tool.effect != Effect::Reads).map(|_| self.order.write())).await;
+
+        // Judged in its turn, so that it follows the results of the calls made with it.
         let signature = Signature::of(&call.tool, &call.arguments);
-        let verdict = match self.turn.setting(|tools| &tools.loop_detection.enabled) {
-            Some(false) => Verdict::Fine,
-            _ => self.history.borrow().judge(signature),
-        };
+        let verdict = self.judge(signature);
         if verdict >= Verdict::Block {
             self.history.borrow_mut().record(signature, None);
-            if verdict == Verdict::EndTurn {
-                self.looping.cancel();
-            }
             return Err(LOOP_BLOCK.into());
         }
-        let mut result = self.tidy(self.admit(call).await);
+        let mut result = self.tidy(async { self.admit(tool?, call).await }.await);
         let (Ok(ToolOutput { text, .. }) | Err(ToolError(text))) = &mut result;
         self.history.borrow_mut().record(signature, Some(text));
         if verdict == Verdict::Warn {
             text.push_str(LOOP_WARNING);
         }
         result
+    }
+
+    /// Counts, for loop detection, a call that the runtime refused by itself.
+    pub fn count_stray_call(&self, refusal: &str) {
+        let signature = Signature::of(refusal, &Value::Null);
+        self.judge(signature);
+        self.history.borrow_mut().record(signature, None);
+    }
+
+    fn judge(&self, call: Signature) -> Verdict {
+        let verdict = match self.turn.setting(|tools| &tools.loop_detection.enabled) {
+            Some(false) => Verdict::Fine,
+            _ => self.history.borrow().judge(call),
+        };
+        if verdict == Verdict::EndTurn {
+            self.looping.cancel();
+        }
+        verdict
     }
 
     /// Goes on with a call whose wait was settled while no conversation was loaded.
@@ -127,14 +149,7 @@ impl TurnGate {
         })
     }
 
-    async fn admit(&self, mut call: ToolCall) -> ToolResult {
-        let tool = self.find(&call.tool)?;
-        let ToolSpec { group, effect, .. } = tool.spec();
-        // These only wait for other calls or sessions, which must be free to run.
-        let touches_things = !matches!(group, Group::Meta | Group::Sessions);
-        let _shared = OptionFuture::from((touches_things && *effect == Effect::Reads).then(|| self.order.read())).await;
-        let _alone = OptionFuture::from((touches_things && *effect != Effect::Reads).then(|| self.order.write())).await;
-
+    async fn admit(&self, tool: &dyn Tool, mut call: ToolCall) -> ToolResult {
         let demand = hooks::before_tool_call(&self.turn, &call.call_id, &call.tool, &mut call.arguments).await?;
         let (reason, remember) = match (demand, tool.clearance(&self.turn, &call.arguments).await?) {
             (None, Clearance::Granted) => return self.launch(tool, call, false).await,
@@ -173,7 +188,7 @@ impl TurnGate {
 
     async fn launch(&self, tool: &dyn Tool, call: ToolCall, approved: bool) -> ToolResult {
         let shown = self.masked(&call);
-        self.host.begin(&shown, tool.spec().effect).await?;
+        let _running = self.host.begin(&shown, tool.spec()).await?;
         let result =
             tool.run(&Call { turn: &self.turn, id: &call.call_id, approved, gate: self }, call.arguments).await;
         self.host.end(&shown, outcome(&result));

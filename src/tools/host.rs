@@ -1,15 +1,18 @@
 //! What the gate and the session tools need from the turn that runs them.
 
+use std::any::Any;
+
 use async_trait::async_trait;
 
-use super::Effect;
+use super::ToolSpec;
 use crate::error::Result;
 use crate::records::{CallOutcome, ProposedRule, Question, ToolCall, Usage, Wait, WaitStatus};
 
 #[async_trait(?Send)]
 pub trait Host {
-    /// Records the intent. Unless the call only reads, that is durable before this returns. An error forbids the launch.
-    async fn begin(&self, call: &ToolCall, effect: Effect) -> Result<()>;
+    /// Records the intent, durably where the call has effects. An error forbids the launch.
+    /// The call counts as running for as long as the returned value lives.
+    async fn begin(&self, call: &ToolCall, tool: &ToolSpec) -> Result<Box<dyn Any>>;
     fn end(&self, call: &ToolCall, outcome: CallOutcome);
 
     /// None where a standing rule already covers the call.

@@ -44,9 +44,20 @@ impl ToolSpec {
     pub fn new(name: &str, group: Group, effect: Effect, description: &str, parameters: Value) -> Self {
         Self { name: name.into(), description: description.into(), parameters, group, effect }
     }
+
+    /// Whether all that it does is wait for a person, a session or other calls.
+    pub fn only_waits(&self) -> bool {
+        matches!(self.group, Group::People | Group::Meta)
+            || self.group == Group::Sessions && self.effect != Effect::Reads
+    }
+
+    /// Whether a crash in the middle of it leaves an unknown outcome.
+    pub fn has_effects(&self) -> bool {
+        self.effect != Effect::Reads && !self.only_waits()
+    }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, strum::EnumString)]
+#[derive(Clone, Copy, Debug, PartialEq, strum::EnumString, strum::VariantNames)]
 #[strum(serialize_all = "snake_case")]
 pub enum Group {
     Fs,

@@ -153,3 +153,33 @@ async fn an_approval_shows_no_secret() {
         approval.text
     );
 }
+
+#[tokio::test]
+async fn a_crash_after_the_launch_interrupts_a_turn_that_also_waits_for_a_child() {
+    let mut hangar = Hangar::configured(json!({ "tools": { "exec": { "mode": "full" } } })).await;
+    let session = hangar.session().await;
+    let calls =
+        json!([["exec", { "command": "echo ran >> tally; sleep 600" }], ["sessions_spawn", { "task": "hold" }]]);
+    let turn = session.submit(&format!("call {calls}")).await;
+    until("both have begun", async || runs(&session) == 1 && hangar.model().prompts().contains(&"hold".into())).await;
+
+    hangar.kill().await;
+    hangar.start_again().await;
+
+    turn.ended().await.is("interrupted");
+}
+
+#[tokio::test]
+async fn a_steer_sent_during_a_wait_reaches_the_model_after_a_restart() {
+    let mut hangar = Hangar::start().await;
+    let session = hangar.session().await;
+    session.say("hello").await;
+    let turn = session.call("exec", tally()).await;
+    let steer = session.submit_with(json!({ "prompt": "and be quick", "mode": "steer" })).await;
+    steer.ended().await.is("waiting");
+
+    hangar.restart().await;
+    turn.decide("allow-once").await.is("completed");
+
+    assert!(hangar.model().requests().pop().unwrap().mentions("and be quick"));
+}

@@ -122,3 +122,46 @@ async fn aborting_a_parent_aborts_its_child() {
 
     childs_call.hung_up().await;
 }
+
+#[tokio::test]
+async fn a_loop_is_stopped_when_its_tool_does_not_exist_or_its_calls_come_together() {
+    let together = || Reply::tools(vec![("write", json!({ "path": "a", "content": "" })); 35]);
+    let hangar =
+        Site::scripted(
+            move |request| if request.prompt() == "unknown" { Reply::tool("nothing", json!({})) } else { together() },
+        )
+        .serve()
+        .await;
+
+    for prompt in ["unknown", "together"] {
+        let session = hangar.session().await;
+        session.ask(prompt).await.is("failed").because("TOOL_LOOP");
+        let events = session.events_after(0).await.turns(1).await;
+        assert!(events.iter().filter(|event| event.name == "tool.started").count() <= 20);
+    }
+}
+
+#[tokio::test]
+async fn a_mistyped_policy_entry_is_refused() {
+    let said = Site::new().config(json!({ "tools": { "deny": ["exce"] } })).refuses_to_serve("CONFIG_INVALID").await;
+    assert!(said.contains("the nearest is `exec`"), "{said}");
+
+    let hangar = Hangar::start().await;
+    let body = json!({ "prompt": "hi", "tools": { "deny": ["group:runtimes"] } });
+    hangar.post(&hangar.session().await.path("/turns"), body).await.problem(400, "INVALID_REQUEST");
+}
+
+#[tokio::test]
+async fn a_parent_whose_first_child_has_ended_still_holds_no_slot() {
+    let mut hangar = Hangar::configured(json!({ "limits": { "runningTurns": 1, "shutdownGraceSeconds": 3600 } })).await;
+    let parent = hangar.session().await;
+    let asks = calls(json!([["ask_user", { "question": "?" }]]));
+    parent
+        .ask(&calls(json!([["sessions_spawn", { "task": "quick" }], ["sessions_spawn", { "task": asks }]])))
+        .await
+        .is("waiting");
+    hangar.model().asked("quick").await;
+
+    assert_eq!(hangar.session().await.say("meanwhile").await, "echo: meanwhile");
+    hangar.terminate().await;
+}

@@ -101,8 +101,11 @@ impl ClientPool {
             }
         }
         if members.len() >= limits.max_processes.get() {
-            if members.iter().all(|member| member.is_open()) {
-                let others = members.iter().filter(|member| !member.spec.same_as(spec));
+            // One that is closed and unused is about to make room. One that is closed and busy may take hours.
+            if members.iter().all(|member| member.is_open() || member.is_busy()) {
+                let draining = members.iter().any(|member| !member.is_open());
+                let others =
+                    members.iter().filter(|member| !(member.spec.same_as(spec) || draining && member.is_busy()));
                 others
                     .min_by_key(|member| (member.is_busy(), member.last_used.get()))
                     .inspect(|member| member.retire());

@@ -1,5 +1,6 @@
 //! Follows a conversation from its prompt until the runtime is idle: its events, its tool calls, steers and silence.
 
+use std::collections::HashSet;
 use std::pin::pin;
 
 use futures_util::stream::FuturesUnordered;
@@ -34,13 +35,15 @@ impl Exchange<'_, '_> {
         let (patience, park_after) = (config.limits.silence_seconds.0, config.runtime.pool.idle_seconds.0);
         let mut watchdog = pin!(sleep(patience));
         let mut parking = pin!(sleep(park_after));
-        let mut waiting = self.host.waiting.subscribe();
+        let mut calls = self.host.occupancy.calls.subscribe();
+        // The calls that came to the gate. The runtime itself answers one to a tool that it was not given.
+        let mut gated = HashSet::new();
         // Replies are awaited beside the events, since they come through the same pipe.
         let mut replies = FuturesUnordered::from_iter([conversation.begin()]);
         let mut tools = FuturesUnordered::new();
         let (mut prompts_sent, mut failure) = (1, None);
         loop {
-            let only_waiting = !tools.is_empty() && *waiting.borrow() >= tools.len();
+            let only_waiting = calls.borrow().only_wait();
             tokio::select! {
                 biased;
                 () = gate.looping.cancelled() => return Err(Code::ToolLoop.because("the model made the same tool calls 30 times with no progress")),
@@ -64,6 +67,7 @@ impl Exchange<'_, '_> {
                         conversation.bind().await;
                     }
                     RuntimeEvent { body: Body::ToolRequested { request_id, tool_call_id, tool_name, arguments }, .. } => {
+                        gated.insert(tool_call_id.clone());
                         let call = ToolCall { call_id: tool_call_id, tool: tool_name, arguments };
                         tools.push(gate.pass(call).map(|result| Response::Tool(request_id, result)).boxed_local());
                     }
@@ -81,9 +85,16 @@ impl Exchange<'_, '_> {
                     RuntimeEvent { body: Body::Idle {}, .. } => failure.take().map_or(Ok(()), Err)?,
                     RuntimeEvent { body: Body::Delta { delta_content }, .. } => self.scribe.delta(&delta_content).await,
                     RuntimeEvent { body: Body::Usage(usage), .. } => self.count(usage),
-                    event => self.note(&event),
+                    event => {
+                        if let Body::ToolAnswered { tool_call_id, error: Some(error), .. } = &event.body
+                            && !gated.remove(tool_call_id)
+                        {
+                            gate.count_stray_call(&error.content);
+                        }
+                        self.note(&event);
+                    }
                 },
-                _ = waiting.changed() => parking.set(sleep(park_after)),
+                _ = calls.changed() => parking.set(sleep(park_after)),
                 // A long wait gives its seat back, as an idle session does.
                 () = &mut parking, if only_waiting => return Err(Code::TurnInterrupted.because("the wait outlasted `runtime.pool.idleSeconds`")),
                 () = &mut watchdog, if tools.is_empty() => match conversation.events.last_heard() + patience {

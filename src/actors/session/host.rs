@@ -1,13 +1,15 @@
 //! The store and the turn's slot, as the tool gate sees them: records calls, and waits for people and children.
 
-use std::cell::{Cell, RefCell};
+use std::any::Any;
+use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use tokio::sync::{Mutex, watch};
+use tokio::sync::Mutex;
 
 use super::Services;
+use super::occupancy::Occupancy;
 use super::slots::Slot;
 use crate::config::Seconds;
 use crate::error::{Code, Result};
@@ -22,7 +24,7 @@ use crate::store::turns::Submission;
 use crate::store::waits::{self, NewWait};
 use crate::store::{Tx, calls, rules, sessions, turns};
 use crate::tools::host::Host;
-use crate::tools::{Effect, TurnContext};
+use crate::tools::{ToolSpec, TurnContext};
 use crate::workspace;
 
 const APPROVAL_TIMEOUT: Seconds = Seconds::of(30 * 60);
@@ -33,25 +35,15 @@ pub struct TurnHost {
     pub context: TurnContext,
     turn: Turn,
     pub usage: Cell<Usage>,
-    /// Empty while the turn waits.
-    slot: RefCell<Option<Slot>>,
-    /// How many calls are waiting.
-    pub waiting: watch::Sender<usize>,
+    pub occupancy: Rc<Occupancy>,
     /// A turn asks a person one thing at a time.
     asking: Mutex<()>,
 }
 
 impl TurnHost {
     pub fn new(services: Rc<Services>, context: TurnContext, turn: Turn, slot: Option<Slot>) -> Self {
-        Self {
-            services,
-            context,
-            usage: turn.usage.into(),
-            turn,
-            slot: slot.into(),
-            waiting: watch::Sender::new(0),
-            asking: Mutex::new(()),
-        }
+        let occupancy = Occupancy::new(services.slots.clone(), slot);
+        Self { services, context, usage: turn.usage.into(), turn, occupancy, asking: Mutex::new(()) }
     }
 
     fn new_wait(&self, call: &ToolCall, request: WaitRequest, timeout: Option<Duration>) -> NewWait {
@@ -60,11 +52,10 @@ impl TurnHost {
 
     /// Gives up the slot until the wait is settled, and then takes the wait.
     async fn await_settlement(&self, mut wait: Wait) -> Result<Wait> {
-        let Services { core, broker, slots, .. } = &*self.services;
+        let Services { core, broker, .. } = &*self.services;
         broker.post(WatchDeadlines, None).ok();
         let mut changes = core.streams.watch_turns(&self.turn.session_id);
-        let waiting = Waiting::begin(&self.waiting);
-        self.slot.take();
+        let waiting = self.occupancy.wait();
         loop {
             let (kind, id) = (wait.request.kind(), wait.id.clone());
             wait = core.db.write_surely(move |tx| waits::get(tx, kind, &id)).await;
@@ -73,8 +64,9 @@ impl TurnHost {
             }
             changes.next().await;
         }
-        if self.slot.borrow().is_none() {
-            self.slot.replace(Some(slots.take().await));
+        // The wait is taken only once the turn can act on it, so a shutdown that comes first loses nothing.
+        if wait.status == WaitStatus::Allowed || self.occupancy.calls.borrow().waiting == 1 {
+            self.occupancy.hold_slot().await;
         }
         drop(waiting);
         self.take(&wait).await;
@@ -99,32 +91,17 @@ impl TurnHost {
     }
 }
 
-/// Counts a call as waiting, until it goes on or is dropped.
-struct Waiting<'a>(&'a watch::Sender<usize>);
-
-impl<'a> Waiting<'a> {
-    fn begin(count: &'a watch::Sender<usize>) -> Self {
-        count.send_modify(|count| *count += 1);
-        Self(count)
-    }
-}
-
-impl Drop for Waiting<'_> {
-    fn drop(&mut self) {
-        self.0.send_modify(|count| *count -= 1);
-    }
-}
-
 #[async_trait(?Send)]
 impl Host for TurnHost {
-    async fn begin(&self, call: &ToolCall, effect: Effect) -> Result<()> {
-        let (db, turn, call) = (&self.services.core.db, self.turn.reference(), call.clone());
-        let begin = move |tx: &mut Tx| calls::begin(tx, &turn, &call);
-        if effect == Effect::Reads {
-            db.write_soon(begin);
-            return Ok(());
+    async fn begin(&self, call: &ToolCall, tool: &ToolSpec) -> Result<Box<dyn Any>> {
+        let working = if tool.only_waits() { None } else { Some(self.occupancy.work().await) };
+        let (db, turn, call, acts) = (&self.services.core.db, self.turn.reference(), call.clone(), tool.has_effects());
+        let begin = move |tx: &mut Tx| calls::begin(tx, &turn, &call, acts);
+        match acts {
+            true => db.write(begin).await?,
+            false => db.write_soon(begin),
         }
-        db.write(begin).await
+        Ok(Box::new(working))
     }
 
     fn end(&self, call: &ToolCall, outcome: CallOutcome) {

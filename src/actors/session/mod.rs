@@ -6,6 +6,7 @@
 mod conversation;
 mod exchange;
 mod host;
+mod occupancy;
 mod plan;
 mod scribe;
 mod slots;
@@ -88,6 +89,8 @@ impl SessionActor {
         self.services.slots.admit()?;
         let Core { config, db, .. } = &self.services.core;
         config.limits.check_prompt(&request.prompt)?;
+        let patterns = request.tools.allow.iter().chain(&request.tools.deny);
+        self.services.toolbox.check_patterns(patterns, config).map_err(|why| Code::InvalidRequest.because(why))?;
         let agent = config.agents.get(&target.session.agent)?;
         let model = request.model.as_deref().or(target.session.model.as_deref()).unwrap_or(agent.model()).to_owned();
         config.models.choose(&model)?;

@@ -72,6 +72,8 @@ async fn converse(actor: &SessionActor, claim: &Claim, host: &Rc<TurnHost>, scri
     let mut plan = Plan::new(&actor.services, claim, &gate, advice.prompt).await?;
     if !claim.settled.is_empty() {
         plan.continue_with(finish_parked_calls(claim, &gate, host, scribe).await);
+        // A steer may have queued while the turn was parked.
+        actor.signals.steer.notify_one();
     }
     plan.announce();
     let mut binding = claim.binding.clone();
@@ -106,7 +108,7 @@ async fn finish_parked_calls(claim: &Claim, gate: &TurnGate, host: &TurnHost, sc
         });
         results.push((&wait.call, text));
     }
-    prompt::continuation(&results)
+    prompt::continuation(&results, &claim.steers)
 }
 
 /// Stores the turn's end, after its messages where the mirror is healthy. Returns whether the session has more to do.
@@ -119,7 +121,7 @@ pub async fn end(actor: &SessionActor, mut scribe: Scribe<'_>, ending: Ending, c
     let (status, error) = (<&str>::from(ending.status()), ending.error().map(Problem::to_string));
     let stored = actor.services.core.db.write_surely(move |tx| {
         // A turn that was only waiting has lost nothing. It is parked, and goes on when its waits are settled.
-        if matches!(ending, Ending::Interrupted(_)) && !waits::untaken(tx, &turn.id)?.is_empty() {
+        if matches!(ending, Ending::Interrupted(_)) && !waits::resumable(tx, &turn.id)?.is_empty() {
             return Ok(None);
         }
         let text = answer.clone().map_or_else(|| transcript::last_answer(tx, &turn), Ok)?;

@@ -76,12 +76,14 @@ pub struct Claim {
     pub sender: Caller,
     /// What a parked turn was waiting for. Empty for a new turn.
     pub settled: Vec<Wait>,
+    /// The prompts that joined a parked turn. The runtime may have held them only in memory.
+    pub steers: Vec<String>,
 }
 
 /// Finds the session's next work. A turn that it returns is `running`.
 pub fn claim(tx: &mut Tx, session: &SessionId, has_slot: bool) -> Result<Work> {
     let (turn, settled) = match (running(tx, session)?, sessions::being_deleted(tx, session)?) {
-        (Some(turn), _) => match waits::untaken(tx, &turn.id)? {
+        (Some(turn), _) => match waits::resumable(tx, &turn.id)? {
             waits if waits.is_empty() || turn.abort_requested => return Ok(Work::Recover(turn.into())),
             waits if waits.iter().any(|wait| wait.status == WaitStatus::Pending) => return Ok(Work::Parked),
             settled => (Some(turn), settled),
@@ -96,7 +98,9 @@ pub fn claim(tx: &mut Tx, session: &SessionId, has_slot: bool) -> Result<Work> {
         Some(turn) => turn,
     };
     let (binding, session) = (bindings::current(tx, session)?, sessions::get(tx, session)?);
-    Ok(Work::Run(Claim { turn, session, binding, sender: Caller::owner(), settled }.into()))
+    let sql = format!("SELECT prompt FROM {OPEN} AND joined_turn_id = ?2 ORDER BY ordinal");
+    let steers = tx.all(&sql, (&session.id, &turn.id), |row| row.get(0))?;
+    Ok(Work::Run(Claim { steers, turn, session, binding, sender: Caller::owner(), settled }.into()))
 }
 
 /// Joins the queued steers to a running turn. One with another sender, model or settings keeps its place in the queue.
@@ -106,7 +110,11 @@ pub fn join_steers(tx: &mut Tx, host: &Turn) -> Result<Vec<Turn>> {
          ORDER BY ordinal"
     );
     let steers = tx.all(&sql, (&host.session_id, &host.sender, &host.model, Json(&host.settings)), read)?;
-    steers.into_iter().map(|steer| start(tx, steer, Some(host.id.clone()))).collect()
+    let joined = steers.into_iter().map(|steer| start(tx, steer, Some(host.id.clone()))).collect::<Result<_>>()?;
+    if let Some(waiting_on) = get(tx, &host.session_id, &host.id)?.waiting_on {
+        set_waiting(tx, &host.reference(), Some(&waiting_on))?;
+    }
+    Ok(joined)
 }
 
 fn start(tx: &mut Tx, turn: Turn, joined_turn_id: Option<TurnId>) -> Result<Turn> {

@@ -53,8 +53,17 @@ pub fn list(
 }
 
 /// The waits that a turn has still to act on.
-pub fn untaken(connection: &Connection, turn: &TurnId) -> Result<Vec<Wait>> {
+fn untaken(connection: &Connection, turn: &TurnId) -> Result<Vec<Wait>> {
     connection.all("SELECT * FROM waits WHERE turn_id = ? AND NOT taken ORDER BY ordinal", [turn], read)
+}
+
+/// The waits from which a turn that was cut off can go on: none where a call with effects was under way, since the
+/// model might repeat that.
+pub fn resumable(connection: &Connection, turn: &TurnId) -> Result<Vec<Wait>> {
+    match connection.value("SELECT EXISTS (SELECT 1 FROM open_calls WHERE turn_id = ? AND acts)", [turn])? {
+        true => Ok(Vec::new()),
+        false => untaken(connection, turn),
+    }
 }
 
 pub fn children_of(connection: &Connection, turn: &TurnId) -> Result<u32> {
