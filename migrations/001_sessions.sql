@@ -21,6 +21,7 @@ CREATE TABLE bindings (
     session_id     TEXT NOT NULL REFERENCES sessions (id) ON DELETE CASCADE,
     runtime_id     TEXT NOT NULL,
     home           TEXT NOT NULL,
+    fingerprint    TEXT NOT NULL,
     resume_crashes INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 CREATE INDEX bindings_by_session ON bindings (session_id);

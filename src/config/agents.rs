@@ -22,6 +22,7 @@ pub struct Agents {
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct AgentSettings {
     pub model: Option<String>,
+    pub models: BTreeMap<String, super::AgentModel>,
     pub workspace: Option<PathBuf>,
     pub copilot_home: Option<PathBuf>,
     pub system_prompt: Option<String>,

@@ -4,11 +4,9 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
-use reqwest::header::{HeaderName, HeaderValue};
 use serde_json::Value;
 
 use super::Config;
-use super::models::COPILOT;
 use crate::error::{Code, OrProblem, Problem, Result};
 use crate::files;
 use crate::secret::Secret;
@@ -140,25 +138,7 @@ impl Config {
             }
         }
         for (id, provider) in &self.models.providers {
-            let key = format!("models.providers.{id}");
-            if id == COPILOT || id.is_empty() || id.contains('/') {
-                return Err(invalid(&key, "a provider's id cannot be empty, contain `/` or be `github-copilot`"));
-            }
-            let url = &provider.base_url;
-            if !matches!(url.scheme(), "http" | "https") || !url.username().is_empty() || url.password().is_some() {
-                return Err(invalid(
-                    &format!("{key}.baseUrl"),
-                    "expected an http:// or https:// URL with no credentials in it",
-                ));
-            }
-            if provider.api_key.as_ref().is_some_and(|key| HeaderValue::try_from(key.expose()).is_err()) {
-                return Err(invalid(&format!("{key}.apiKey"), "a key cannot hold a line break or control character"));
-            }
-            for (name, value) in &provider.headers {
-                if HeaderName::try_from(name).is_err() || HeaderValue::try_from(value.expose()).is_err() {
-                    return Err(invalid(&format!("{key}.headers.{name}"), "not a valid HTTP header"));
-                }
-            }
+            provider.check(id).map_err(|(key, why)| invalid(&format!("models.providers.{id}{key}"), why))?;
         }
         Ok(())
     }

@@ -9,6 +9,7 @@ mod hooks;
 mod limits;
 mod load;
 mod models;
+mod provider;
 mod runtime;
 mod state_dir;
 mod tools;
@@ -26,7 +27,8 @@ pub use exec::{CommandPattern, ExecMode, ExecSettings};
 pub use external::{HttpMethod, HttpToolSettings, Mcp, McpServer};
 pub use hooks::{Hook, HookEvent, Hooks, NativeEvent};
 pub use limits::{Limits, Seconds};
-pub use models::{Api, ModelChoice, ModelEntry, Models, Provider};
+pub use models::{AgentModel, ModelChoice, Models};
+pub use provider::{Api, Cost, ModelEntry, Provider};
 pub use runtime::{PoolSettings, RuntimeSettings};
 pub use state_dir::{StateDir, StateLock};
 pub use tools::{Profile, ToolSettings};
@@ -54,11 +56,7 @@ pub struct Config {
 impl Config {
     /// Every value here that may be a credential.
     pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
-        let providers = self
-            .models
-            .providers
-            .values()
-            .flat_map(|provider| provider.api_key.iter().chain(provider.headers.values()));
+        let providers = self.models.providers.values().flat_map(|provider| provider.secrets());
         // Variables also give paths and addresses, which a model has to see.
         let is_place = |value: &Secret| {
             value.expose().starts_with('/')

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::Deserialize;
-use url::Url;
 
+use super::provider::{AgentRuntime, ModelEntry, Provider};
 use crate::error::{Code, Result};
-use crate::secret::Secret;
+use crate::secret::{Secret, digest};
 
 pub const COPILOT: &str = "github-copilot";
 
@@ -27,45 +27,12 @@ pub enum ModelsMode {
     Replace,
 }
 
+/// An entry of an agent's `models`. Only OpenClaw has a use for `alias`.
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Provider {
-    pub base_url: Url,
-    pub api: Api,
-    pub api_key: Option<Secret>,
-    /// Sends the key as a bearer token instead of in the API's own header.
-    #[serde(default)]
-    pub auth_header: bool,
-    #[serde(default)]
-    pub headers: BTreeMap<String, Secret>,
-    #[serde(default)]
-    pub request: RequestSettings,
-    #[serde(default)]
-    pub models: Vec<ModelEntry>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Api {
-    OpenaiCompletions,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
-pub struct RequestSettings {
-    pub allow_private_network: bool,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct ModelEntry {
-    pub id: String,
-    pub name: Option<String>,
-    pub context_window: Option<u64>,
-    pub max_tokens: Option<u64>,
-    /// What the model takes, such as `text` and `image`.
-    #[serde(default)]
-    pub input: Vec<String>,
+pub struct AgentModel {
+    pub agent_runtime: Option<AgentRuntime>,
+    pub alias: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -81,6 +48,15 @@ impl ModelChoice {
     pub fn has_vision(&self) -> bool {
         self.provider.is_none() || self.model.input.iter().any(|kind| kind == "image")
     }
+
+    /// Changes with anything that decides who gets a conversation. All of the subscription's models share one.
+    pub fn fingerprint(&self) -> String {
+        let Some(provider) = &self.provider else { return COPILOT.into() };
+        let key = provider.api_key.as_ref().map_or("", Secret::expose);
+        let scheme = if provider.auth_header { "bearer" } else { "" };
+        let parts = [&*self.provider_id, provider.api.into(), provider.base_url.as_str(), &self.model.id, scheme, key];
+        digest(parts.into_iter().chain(provider.headers.iter().flat_map(|(name, value)| [name, value.expose()])))
+    }
 }
 
 impl Models {
@@ -89,7 +65,7 @@ impl Models {
         let unknown = |why: &str| Code::ModelUnknown.because(format!("the model {name:?} {why}"));
         let parts = name.split_once('/').filter(|(_, id)| !id.is_empty());
         let (provider_id, id) = parts.ok_or_else(|| unknown("is not written as provider/id"))?;
-        let provider = self.providers.get(provider_id).cloned();
+        let mut provider = self.providers.get(provider_id).cloned();
         match (&provider, provider_id, &self.mode) {
             (Some(_), _, _) | (None, COPILOT, ModelsMode::Merge) => {}
             (None, COPILOT, _) => return Err(unknown("is switched off by `models.mode: \"replace\"`")),
@@ -97,13 +73,12 @@ impl Models {
         }
         let listed = provider.iter().flat_map(|provider| &provider.models).find(|model| model.id == id);
         let model = listed.cloned().unwrap_or_else(|| ModelEntry { id: id.into(), ..ModelEntry::default() });
+        if let Some(provider) = provider.as_mut().filter(|_| model.api.is_some() || !model.headers.is_empty()) {
+            let provider = Arc::make_mut(provider);
+            provider.api = model.api.unwrap_or(provider.api);
+            provider.headers.retain(|name, _| !model.headers.keys().any(|own| own.eq_ignore_ascii_case(name)));
+            provider.headers.extend(model.headers.clone());
+        }
         Ok(ModelChoice { provider_id: provider_id.into(), provider, model })
-    }
-}
-
-impl Provider {
-    /// Hides this provider's credentials in text that it sent back.
-    pub fn mask(&self, text: String) -> String {
-        self.api_key.iter().chain(self.headers.values()).fold(text, |text, secret| secret.mask(text))
     }
 }

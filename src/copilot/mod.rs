@@ -11,4 +11,5 @@ pub mod locate;
 pub mod options;
 pub mod process;
 pub mod prompt;
+pub mod provider;
 pub mod proxy;

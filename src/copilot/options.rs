@@ -6,6 +6,7 @@
 use serde_json::{Value, json};
 
 use super::process::{ProcessSpec, empty_folder};
+use super::provider::Dialect;
 use crate::config::ModelChoice;
 
 pub struct SessionOptions<'a> {
@@ -54,15 +55,14 @@ impl SessionOptions<'_> {
         if let Some(token) = self.process.auth.token() {
             params["gitHubToken"] = token.expose().into();
         }
-        if let Some(url) = self.provider_url {
-            params["provider"] = json!({ "type": "openai", "wireApi": "completions", "baseUrl": url });
+        if let (Some(provider), Some(url)) = (&self.model.provider, self.provider_url) {
+            params["provider"] = Dialect::of(provider).for_runtime(url);
             params["modelCapabilities"] = json!({ "supports": { "vision": self.model.has_vision() } });
             let model = &self.model.model;
-            // The runtime compacts by the prompt's budget, which it does not derive from the window.
-            let budget = model.context_window.map(|window| window - model.max_tokens.unwrap_or(0).min(window / 2));
             let limits = [
-                ("maxContextWindowTokens", model.context_window),
-                ("maxPromptTokens", budget),
+                ("maxContextWindowTokens", model.window()),
+                // The runtime compacts by the prompt's budget, which it does not derive from the window.
+                ("maxPromptTokens", model.prompt_budget()),
                 ("maxOutputTokens", model.max_tokens),
             ];
             for (name, limit) in limits {

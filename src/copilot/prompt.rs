@@ -27,15 +27,19 @@ pub fn system(agent_prompt: Option<&str>, instructions: &[(&str, String)]) -> St
 }
 
 /// A new runtime conversation's first prompt, led by as much of the transcript's end as fits.
-pub fn seeded(prompt: &str, newest_first: &[TranscriptItem]) -> String {
-    let mut room = SEED_BYTES;
+pub fn seeded(prompt: &str, newest_first: &[TranscriptItem], budget_tokens: Option<u64>) -> String {
+    // A byte for each token of the budget is about a quarter of it, and leaves the rest for the tools and the work.
+    let budget = budget_tokens.map_or(usize::MAX, |tokens| tokens.try_into().unwrap_or(usize::MAX));
+    let mut room = SEED_BYTES.min(budget);
+    let longest = room / 4;
     let mut lines = Vec::new();
     for item in newest_first {
-        let content = &item.content[..item.content.floor_char_boundary(SEED_BYTES / 4)];
-        let Some(left) = room.checked_sub(content.len()) else { break };
-        room = left;
+        let content = &item.content[..item.content.floor_char_boundary(longest)];
         // As JSON, one message cannot pass for two.
-        lines.push(json!({ "role": item.role, "content": content }).to_string());
+        let line = json!({ "role": item.role, "content": content }).to_string();
+        let Some(left) = room.checked_sub(line.len()) else { break };
+        room = left;
+        lines.push(line);
     }
     lines.reverse();
     format!(

@@ -66,6 +66,7 @@ catalogue! {
     HostUnreachable 502 "Host cannot be reached" "Check the address, and try again.";
     ProviderUnauthorized 502 "The provider refused the key" "Check the provider's `apiKey`.";
     ProviderUnreachable 502 "The provider cannot be reached" "Check the provider's `baseUrl`, and that its server is running.";
+    ProviderLimited 502 "The provider's limit is reached" "Try again later, or check the account's limits and credit.";
     ProviderError 502 "The provider failed" "Check the provider's `baseUrl` and the model's id, or try again later.";
 
     // The service

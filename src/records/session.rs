@@ -62,6 +62,8 @@ pub struct NewSession {
 pub struct Binding {
     pub runtime_id: RuntimeSessionId,
     pub home: PathBuf,
+    /// Of the provider that the conversation was held with. It is resumed with no other.
+    pub fingerprint: String,
     /// Times that the runtime died while resuming this conversation.
     pub resume_crashes: u32,
 }

@@ -13,6 +13,7 @@ fn read(row: &Row) -> rusqlite::Result<Binding> {
     Ok(Binding {
         runtime_id: row.get("runtime_id")?,
         home: row.get::<_, String>("home")?.into(),
+        fingerprint: row.get("fingerprint")?,
         resume_crashes: row.get("resume_crashes")?,
     })
 }
@@ -27,8 +28,8 @@ pub fn all(connection: &Connection, session: &SessionId) -> Result<Vec<Binding>>
 }
 
 pub fn add(tx: &mut Tx, session: &SessionId, binding: &Binding) -> Result<()> {
-    let row = (session, &binding.runtime_id, binding.home.to_str());
-    tx.run("INSERT INTO bindings (session_id, runtime_id, home) VALUES (?, ?, ?)", row).map(drop)
+    let row = (session, &binding.runtime_id, binding.home.to_str(), &binding.fingerprint);
+    tx.run("INSERT INTO bindings (session_id, runtime_id, home, fingerprint) VALUES (?, ?, ?, ?)", row).map(drop)
 }
 
 pub fn set_resume_crashes(tx: &mut Tx, session: &SessionId, binding: &Binding) -> Result<()> {

@@ -95,6 +95,9 @@ impl<'a> Plan<'a> {
         let why_not = match binding {
             None => "the runtime had no record of the conversation".into(),
             Some(binding) if binding.home != self.process.home => "the agent's `copilotHome` changed".into(),
+            Some(binding) if binding.fingerprint != self.context.model.fingerprint() => {
+                "the provider, its address, the model, the key or the headers changed".into()
+            }
             Some(binding) if binding.resume_crashes >= MOST_RESUME_CRASHES => {
                 "resuming the conversation kept crashing the runtime".into()
             }
@@ -131,11 +134,16 @@ impl<'a> Plan<'a> {
             .read(move |connection| transcript::before(connection, &session, unsent.as_ref()))
             .await?
             .items;
-        let binding =
-            Binding { runtime_id: RuntimeSessionId::generate(), home: self.process.home.clone(), resume_crashes: 0 };
+        let binding = Binding {
+            runtime_id: RuntimeSessionId::generate(),
+            home: self.process.home.clone(),
+            fingerprint: self.context.model.fingerprint(),
+            resume_crashes: 0,
+        };
         let mut conversation = self.load(self.acquire().await?, Opening::Create, &binding).await?;
         if !history.is_empty() {
-            conversation.first_prompt = prompt::seeded(&conversation.first_prompt, &history);
+            conversation.first_prompt =
+                prompt::seeded(&conversation.first_prompt, &history, self.context.model.model.prompt_budget());
         }
         conversation.unbound = Some((binding, (!history.is_empty()).then_some(reason)));
         Ok(conversation)

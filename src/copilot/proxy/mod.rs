@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use super::provider::Upstream;
 use crate::config::Provider;
 use crate::error::{Code, OrProblem, Problem, Result};
 use crate::net::GuardedClient;
@@ -31,8 +32,7 @@ pub struct Proxy {
 }
 
 struct Route {
-    provider_id: String,
-    provider: Arc<Provider>,
+    upstream: Upstream,
     fault: watch::Sender<Option<Fault>>,
     closed: CancellationToken,
 }
@@ -40,9 +40,12 @@ struct Route {
 /// How the latest call to a provider failed.
 #[derive(Clone)]
 enum Fault {
-    /// No retry can pass, so the turn need not sit through the runtime's.
+    /// No retry can pass, or the retries are spent, so the turn need not sit through the runtime's.
     Lasting(Problem),
-    Passing(Problem),
+    /// The provider objected to the request. The runtime may mend it, as by compacting a prompt that is too long.
+    Objection(Problem),
+    /// The reply began, and did not end well.
+    Broken(Problem),
 }
 
 impl Proxy {
@@ -69,8 +72,7 @@ impl Proxy {
     pub fn open(&self, name: Secret, provider_id: &str, provider: &Arc<Provider>) -> OpenRoute {
         let (fault, faults) = watch::channel(None);
         let closed = CancellationToken::new();
-        let route =
-            Route { provider_id: provider_id.into(), provider: provider.clone(), fault, closed: closed.clone() };
+        let route = Route { upstream: Upstream::new(provider_id, provider), fault, closed: closed.clone() };
         self.routes.lock().insert(name.expose().into(), route.into());
         OpenRoute {
             url: format!("{}/{}", self.origin, name.expose()),
@@ -99,7 +101,10 @@ impl OpenRoute {
     }
 
     pub fn last_fault(&self) -> Option<Problem> {
-        self.faults.borrow().clone().map(|(Fault::Lasting(problem) | Fault::Passing(problem))| problem)
+        self.faults
+            .borrow()
+            .clone()
+            .map(|(Fault::Lasting(problem) | Fault::Objection(problem) | Fault::Broken(problem))| problem)
     }
 }
 

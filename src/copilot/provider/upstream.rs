@@ -1,0 +1,182 @@
+//! One provider as Hangar calls it: with its credentials, with brief retries, and with failures that name it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER, USER_AGENT};
+use reqwest::{Method, Response, StatusCode};
+use serde_json::Value;
+
+use super::api::{self, Dialect};
+use super::reply::Reply;
+use crate::config::Provider;
+use crate::error::{Code, Problem};
+use crate::net::{GuardedClient, Outbound, Reach};
+use crate::secret::Secrets;
+
+/// Before each retry, unless the provider asks for another.
+const PAUSES: [Duration; 2] = [Duration::from_millis(400), Duration::from_millis(1200)];
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+const ERROR_BYTES_READ: usize = 16 << 10;
+const ERROR_BYTES_SHOWN: usize = 500;
+
+#[derive(Clone)]
+pub struct Upstream {
+    id: Arc<str>,
+    provider: Arc<Provider>,
+    /// Providers echo the key in their complaints, and the runtime writes complaints to its log.
+    pub(super) secrets: Secrets,
+}
+
+/// Why a call has no reply.
+pub struct Refusal {
+    pub problem: Problem,
+    /// The provider's status and body, where it objected to this request alone: a shorter one may pass.
+    pub objection: Option<(StatusCode, String)>,
+    /// Set where the same request may pass later.
+    retry: Option<Retry>,
+}
+
+enum Retry {
+    Once,
+    Soon,
+    After(Duration),
+}
+
+impl From<Refusal> for Problem {
+    fn from(refusal: Refusal) -> Self {
+        refusal.problem
+    }
+}
+
+impl Upstream {
+    pub fn new(id: &str, provider: &Arc<Provider>) -> Self {
+        let secrets = Secrets::default();
+        provider.secrets().for_each(|secret| secrets.add(secret));
+        Self { id: id.into(), provider: provider.clone(), secrets }
+    }
+
+    pub fn dialect(&self) -> Dialect {
+        Dialect::of(&self.provider)
+    }
+
+    /// Calls the model.
+    pub async fn post(&self, client: &GuardedClient, headers: HeaderMap, body: Bytes) -> Result<Reply, Refusal> {
+        let response = self.send(client, Method::POST, self.dialect().resource(), headers, body).await?;
+        Ok(Reply::new(self.clone(), response))
+    }
+
+    /// Calls one of the API's resources, such as `models`.
+    pub async fn send(
+        &self,
+        client: &GuardedClient,
+        method: Method,
+        resource: &str,
+        headers: HeaderMap,
+        body: Bytes,
+    ) -> Result<Response, Refusal> {
+        let mut retries = 0;
+        loop {
+            let request = self.outbound(method.clone(), resource, headers.clone(), body.clone());
+            let refusal = match client.send(request).await {
+                Ok(response) if response.status().is_success() => return Ok(response),
+                Ok(response) => self.refused(response).await,
+                Err(problem) => self.unreachable(problem),
+            };
+            let pause = match (&refusal.retry, PAUSES.get(retries)) {
+                (Some(Retry::Once), Some(pause)) if retries == 0 => *pause,
+                (Some(Retry::Soon), Some(pause)) => *pause,
+                (Some(Retry::After(pause)), Some(_)) if *pause <= LONGEST_PAUSE => *pause,
+                _ => return Err(refusal),
+            };
+            tracing::warn!(problem = %refusal.problem, ?pause, "a model call failed; trying again");
+            tokio::time::sleep(pause).await;
+            retries += 1;
+        }
+    }
+
+    fn outbound(&self, method: Method, resource: &str, mut headers: HeaderMap, body: Bytes) -> Outbound {
+        let provider = &self.provider;
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        headers.insert(USER_AGENT, HeaderValue::from_static(concat!("hangar/", env!("CARGO_PKG_VERSION"))));
+        if let Some((name, version)) = self.dialect().version_header() {
+            headers.insert(name, HeaderValue::from_static(version));
+        }
+        let configured = provider.headers.iter().map(|(name, value)| (name.as_str(), value.expose().to_owned()));
+        let mut credentials = HeaderMap::new();
+        for (name, value) in api::key_header(provider).into_iter().chain(configured) {
+            // `Provider::check` has passed both.
+            if let (Ok(name), Ok(mut value)) = (HeaderName::try_from(name), HeaderValue::try_from(value)) {
+                value.set_sensitive(true);
+                credentials.insert(name, value);
+            }
+        }
+        let reach = if provider.request.allow_private_network { Reach::Private } else { Reach::Public };
+        Outbound { method, url: api::url(provider, resource), reach, headers, credentials, body }
+    }
+
+    async fn refused(&self, mut response: Response) -> Refusal {
+        let (status, wait) = (response.status(), retry_after(response.headers()));
+        let mut body = Vec::new();
+        while body.len() < ERROR_BYTES_READ
+            && let Ok(Some(chunk)) = response.chunk().await
+        {
+            body.extend(chunk);
+        }
+        let parsed = serde_json::from_slice::<Value>(&body).ok();
+        // Written out again, since JSON has more than one way to spell a key.
+        let body = parsed.as_ref().map_or_else(|| String::from_utf8_lossy(&body).into_owned(), Value::to_string);
+        let body = self.secrets.mask(body);
+        let said = parsed.as_ref().and_then(api::complaint).unwrap_or_else(|| body.clone());
+        let status_line = format!("{} {}", status.as_u16(), status.canonical_reason().unwrap_or_default());
+        let what = format!("answered {}", status_line.trim_end());
+        let problem = |code| self.problem(code, &what, &said);
+        let retry = Some(wait.map_or(Retry::Soon, Retry::After));
+        let (problem, retry) = match (status.as_u16(), wait) {
+            (401 | 403, _) => (problem(Code::ProviderUnauthorized), None),
+            // OpenAI gives this status to an account that has no credit, too.
+            (429, _) if body.contains("insufficient_quota") => (problem(Code::ProviderLimited), None),
+            (429, Some(wait)) => {
+                let hint = format!("The provider asks for a wait of {} seconds.", wait.as_secs());
+                (problem(Code::ProviderLimited).hint(hint), retry)
+            }
+            (429, None) => (problem(Code::ProviderLimited), retry),
+            (408 | 500 | 502..=504 | 520..=529, _) => (problem(Code::ProviderError), retry),
+            _ => (problem(Code::ProviderError), None),
+        };
+        let objection = matches!(status.as_u16(), 400 | 413 | 415 | 422).then_some((status, body));
+        Refusal { problem, objection, retry }
+    }
+
+    fn unreachable(&self, cause: Problem) -> Refusal {
+        let (problem, retry) = match cause.code {
+            Code::AddressRefused => {
+                let hint = format!(
+                    "Use a public HTTPS `baseUrl`, or for a server of your own set `models.providers.{}.request.allowPrivateNetwork: true`.",
+                    self.id
+                );
+                (self.problem(cause.code, "was not called", &cause.detail).hint(hint), None)
+            }
+            // The server may have closed a kept connection just as it was used again.
+            _ => (self.problem(Code::ProviderUnreachable, "cannot be reached", &cause.detail), Some(Retry::Once)),
+        };
+        Refusal { problem, objection: None, retry }
+    }
+
+    pub(super) fn problem(&self, code: Code, what: &str, cause: &str) -> Problem {
+        let cause = self.secrets.mask(cause.trim().into());
+        let cause = &cause[..cause.floor_char_boundary(ERROR_BYTES_SHOWN)];
+        code.because(format!("the provider {} {what}: {cause}", self.id).trim_end_matches([':', ' ']))
+    }
+}
+
+/// `Retry-After`, in seconds or as a date.
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let text = headers.get(RETRY_AFTER)?.to_str().ok()?;
+    let seconds = text.parse().ok().or_else(|| {
+        let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok()?;
+        Some(date.duration_since(jiff::Timestamp::now()).as_secs_f64().max(0.0))
+    });
+    Duration::try_from_secs_f64(seconds?).ok()
+}
