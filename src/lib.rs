@@ -22,6 +22,7 @@ pub mod signature;
 pub mod store;
 pub mod streams;
 pub mod tools;
+pub mod vault;
 pub mod workspace;
 
 /// Property tests try the same cases on every run.

@@ -29,6 +29,7 @@ use crate::net::GuardedClient;
 use crate::secret::{Secret, Secrets};
 use crate::streams::Streams;
 use crate::tools::Toolbox;
+use crate::vault::Vault;
 use crate::{files, http, store};
 
 pub struct Service {
@@ -60,13 +61,14 @@ impl Service {
         let secrets = Secrets::default();
         config.secrets().chain([&token.0]).for_each(|secret| secrets.add(secret));
         TOKEN_VARIABLES.into_iter().filter_map(Secret::from_env).for_each(|secret| secrets.add(&secret));
+        let vault = Vault::load(&state.secret_key_file(), secrets.clone())?;
         raise_descriptor_limit();
 
         let (root, streams) = (Node::root(), Streams::default());
         let (writer, store_streams) = (Arc::new(Mutex::new(writer)), streams.clone());
         let store = supervise(&root, None, move |_| Store::new(writer.clone(), store_streams.clone()));
         let db = Db { store: Arc::new(store), readers };
-        let core = Core { config: Arc::new(config), state, db: db.clone(), streams, client, secrets };
+        let core = Core { config: Arc::new(config), state, db: db.clone(), streams, client, secrets, vault };
         let mirror = Arc::new(supervise(&root, None, move |_| TranscriptMirror::new(db.clone())));
         let db = core.db.clone();
         let broker = Arc::new(supervise(&root, None, move |_| ApprovalBroker::new(db.clone())));

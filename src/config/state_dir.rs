@@ -50,6 +50,10 @@ impl StateDir {
         self.0.join("token")
     }
 
+    pub fn secret_key_file(&self) -> PathBuf {
+        self.0.join("secret-key")
+    }
+
     /// Holds the base URL of the Hangar that has the lock.
     pub fn url_file(&self) -> PathBuf {
         self.0.join("url")

@@ -72,6 +72,7 @@ catalogue! {
     // The service
     ConfigInvalid 500 "Invalid configuration" "Correct the setting; docs/configuration.md lists every key.";
     StateLocked 500 "State folder in use" "Stop the other Hangar, or choose another --state-dir.";
+    SecretKeyWrong 500 "Wrong secret key" "Start Hangar with the HANGAR_SECRET_KEY, or the state folder's `secret-key`, that it had before. Or store the credential again.";
     DatabaseTooNew 500 "Database from a newer Hangar" "Run the newer version, or choose another --state-dir.";
     ListenFailed 500 "Cannot listen" "Free the address, or choose another with --listen.";
     ServerUnreachable 503 "Hangar cannot be reached" "Check HANGAR_URL, and that `hangar serve` is running.";

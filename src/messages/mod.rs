@@ -24,4 +24,5 @@ pub struct Core {
     pub streams: crate::streams::Streams,
     pub client: crate::net::GuardedClient,
     pub secrets: crate::secret::Secrets,
+    pub vault: crate::vault::Vault,
 }

@@ -8,7 +8,7 @@ use strum::VariantArray;
 
 /// A module may use its own layer and those before it.
 const LAYERS: &[&[&str]] = &[
-    &["error", "secret", "signature", "metrics", "files", "child", "records"],
+    &["error", "secret", "signature", "metrics", "files", "child", "records", "vault"],
     &["config", "access"],
     &["net", "streams", "workspace"],
     &["store", "copilot", "exec"],
