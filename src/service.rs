@@ -119,8 +119,7 @@ impl Service {
         crate::tools::hooks::finish_observing().await;
         self.core.streams.close();
         self.api.stop(true).await;
-        // Writes commit in order, so this one returns after all the others.
-        self.core.db.write(|_| Ok(())).await.ok();
+        self.core.db.flush().await.ok();
         self.root.stop_children().await;
         self.proxy.stop(false).await;
         std::fs::remove_file(self.core.state.url_file()).ok();

@@ -97,6 +97,10 @@ impl Streams {
         }
     }
 
+    pub fn has_readers(&self, session: &SessionId) -> bool {
+        self.audiences.lock().get(session).is_some_and(|audience| !audience.readers.is_empty())
+    }
+
     pub fn publish_delta(&self, session: &SessionId, turn: &TurnId, text: &str) {
         self.send(session, None, || {
             format!("event: message.delta\ndata: {}\n\n", serde_json::json!({ "turnId": turn, "text": text }))

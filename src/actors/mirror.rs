@@ -136,7 +136,7 @@ async fn store(db: Db, session: SessionId, mut entries: Vec<Entry>) -> Result<()
             }
         }
     }
-    db.write(move |tx| {
+    db.write_unhurried(move |tx| {
         messages.iter().try_for_each(|message| transcript::append(tx, &session, message))?;
         completed.iter().try_for_each(|turn| turns::mark_mirrored(tx, turn))
     })

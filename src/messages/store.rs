@@ -41,9 +41,20 @@ impl Db {
         Reply(self.store.post(Commit(job), None).map(|()| result))
     }
 
-    /// For a write that is promised to nobody, and that a failure may lose. It keeps its place in the order.
+    /// For a write that nobody is waiting on. It keeps its place in the order, and saves a commit where it can.
+    pub fn write_unhurried(&self, write: impl FnOnce(&mut Tx) -> Result<()> + Send + 'static) -> Reply<()> {
+        let (job, result) = Job::new(write);
+        Reply(self.store.post(CommitSoon(job), None).map(|()| result))
+    }
+
+    /// For an unhurried write that is promised to nobody, and that a failure may lose.
     pub fn write_soon(&self, write: impl FnOnce(&mut Tx) -> Result<()> + Send + 'static) {
-        self.store.post(CommitSoon(Job::new(write).0), None).ok();
+        drop(self.write_unhurried(write));
+    }
+
+    /// Commits every write that has been sent, now.
+    pub fn flush(&self) -> Reply<()> {
+        self.write(|_| Ok(()))
     }
 
     /// For a write that nobody could be told has failed, such as a turn's end: it is tried until it commits.

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use futures_util::FutureExt;
 use tokio::time::Instant;
 
 use super::Services;
@@ -15,7 +16,7 @@ pub struct Scribe<'a> {
     pub turn: &'a Turn,
     last_answer: Option<String>,
     /// Messages that the mirror has not yet answered for.
-    unconfirmed: VecDeque<Reply<()>>,
+    unconfirmed: VecDeque<(Utterance, Reply<()>)>,
     pub mirror_kept_up: bool,
     /// Whether the runtime went idle by itself, so that every one of its messages has been seen.
     pub heard_everything: bool,
@@ -38,7 +39,9 @@ impl<'a> Scribe<'a> {
 
     pub async fn delta(&mut self, text: &str) {
         // A reader gets each stored message before the deltas that follow it.
-        self.confirm().await;
+        if !self.unconfirmed.is_empty() && self.services.core.streams.has_readers(&self.turn.session_id) {
+            self.confirm().await;
+        }
         if let Some(start) = self.awaiting_first_token.take() {
             METRICS.time_to_first_token_seconds.observe(start.elapsed().as_secs_f64());
         }
@@ -49,14 +52,33 @@ impl<'a> Scribe<'a> {
         if message.role == Role::Assistant {
             self.last_answer = Some(message.content.to_string());
         }
-        self.unconfirmed.push_back(self.services.mirror.ask(Record { session: self.turn.session_id.clone(), message }));
+        self.note_confirmed();
+        let reply =
+            self.services.mirror.ask(Record { session: self.turn.session_id.clone(), message: message.clone() });
+        self.unconfirmed.push_back((message, reply));
+    }
+
+    fn note_confirmed(&mut self) {
+        while let Some(result) = self.unconfirmed.front_mut().and_then(|(_, reply)| reply.now_or_never()) {
+            self.mirror_kept_up &= result.is_ok();
+            self.unconfirmed.pop_front();
+        }
     }
 
     async fn confirm(&mut self) {
-        while let Some(reply) = self.unconfirmed.front_mut() {
+        while let Some((_, reply)) = self.unconfirmed.front_mut() {
+            drop(self.services.core.db.flush());
             self.mirror_kept_up &= reply.await.is_ok();
             self.unconfirmed.pop_front();
         }
+    }
+
+    /// The messages still on their way through a healthy mirror. Storing one twice is harmless, so the turn's end can
+    /// take them into its own commit instead of waiting for theirs.
+    pub fn in_flight(&mut self) -> Option<Vec<Utterance>> {
+        self.note_confirmed();
+        (self.heard_everything && self.mirror_kept_up)
+            .then(|| self.unconfirmed.iter().map(|(message, _)| message.clone()).collect())
     }
 
     /// Gives the mirror one try at whatever it may lack.
@@ -68,8 +90,8 @@ impl<'a> Scribe<'a> {
     }
 
     /// The agent's last message, unless the transcript knows better.
-    pub fn answer(&mut self) -> Option<String> {
-        self.last_answer.take().filter(|_| self.heard_everything || !self.mirror_kept_up)
+    pub fn answer(&self) -> Option<String> {
+        self.last_answer.clone().filter(|_| self.heard_everything || !self.mirror_kept_up)
     }
 
     /// Only a replay of the ended turn clears its flag. If this message is lost too, the mirror's next start does it.

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use futures_util::future::OptionFuture;
 use serde_json::json;
 
 use super::SessionActor;
@@ -15,7 +16,7 @@ use crate::copilot::prompt;
 use crate::error::{Code, Problem, Result};
 use crate::records::{Ending, Outcome, Role, Utterance};
 use crate::store::turns::{self, Claim};
-use crate::store::{transcript, waits};
+use crate::store::{Tx, transcript, waits};
 use crate::streams::TurnWatch;
 use crate::tools::{ToolError, ToolOutput, TurnContext, TurnGate, hooks};
 
@@ -116,19 +117,16 @@ pub async fn end(actor: &SessionActor, mut scribe: Scribe<'_>, ending: Ending, c
     if ending == Ending::Aborted {
         actor.services.toolbox.release(&actor.id).await;
     }
-    scribe.catch_up().await;
-    let (turn, answer, mirrored) = (scribe.turn.clone(), scribe.answer(), scribe.mirror_kept_up);
+    let db = &actor.services.core.db;
     let (status, error) = (<&str>::from(ending.status()), ending.error().map(Problem::to_string));
-    let stored = actor.services.core.db.write_surely(move |tx| {
-        // A turn that was only waiting has lost nothing. It is parked, and goes on when its waits are settled.
-        if matches!(ending, Ending::Interrupted(_)) && !waits::resumable(tx, &turn.id)?.is_empty() {
-            return Ok(None);
+    let at_once = scribe.in_flight().map(|messages| db.write(last_write(&scribe, messages, ending.clone())));
+    let more = match OptionFuture::from(at_once).await {
+        Some(Ok(more)) => more,
+        _ => {
+            scribe.catch_up().await;
+            db.write_surely(last_write(&scribe, Vec::new(), ending)).await
         }
-        let text = answer.clone().map_or_else(|| transcript::last_answer(tx, &turn), Ok)?;
-        turns::finish(tx, &turn.session_id, &turn.id, &Outcome { ending: ending.clone(), text, mirrored })?;
-        turns::any_queued(tx, &turn.session_id).map(Some)
-    });
-    let more = stored.await;
+    };
     match more {
         Some(_) => tracing::info!(status, error, "a turn ended"),
         None => tracing::info!(cause = error, "parked a waiting turn"),
@@ -138,6 +136,25 @@ pub async fn end(actor: &SessionActor, mut scribe: Scribe<'_>, ending: Ending, c
     }
     scribe.close();
     more.unwrap_or(true)
+}
+
+/// Gives None where it parks the turn, and otherwise whether more turns are queued.
+fn last_write(
+    scribe: &Scribe,
+    messages: Vec<Utterance>,
+    ending: Ending,
+) -> impl Fn(&mut Tx) -> Result<Option<bool>> + use<> {
+    let (turn, answer, mirrored) = (scribe.turn.clone(), scribe.answer(), scribe.mirror_kept_up);
+    move |tx| {
+        messages.iter().try_for_each(|message| transcript::append(tx, &turn.session_id, message))?;
+        // A turn that was only waiting has lost nothing. It is parked, and goes on when its waits are settled.
+        if matches!(ending, Ending::Interrupted(_)) && !waits::resumable(tx, &turn.id)?.is_empty() {
+            return Ok(None);
+        }
+        let text = answer.clone().map_or_else(|| transcript::last_answer(tx, &turn), Ok)?;
+        turns::finish(tx, &turn.session_id, &turn.id, &Outcome { ending: ending.clone(), text, mirrored })?;
+        turns::any_queued(tx, &turn.session_id).map(Some)
+    }
 }
 
 /// The process had died, or had dropped the conversation by itself, before anyone could know.
