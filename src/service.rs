@@ -73,7 +73,7 @@ impl Service {
         let db = core.db.clone();
         let broker = Arc::new(supervise(&root, None, move |_| ApprovalBroker::new(db.clone())));
         let pool = Arc::new(supervise(&root, None, ClientPool::factory(core.clone())));
-        let slots = Slots::new(core.config.limits.running_turns.get());
+        let slots = Slots::new(&core.config.limits);
         let own_registry = Rc::<OnceCell<Arc<dyn RegistryMailbox>>>::default();
         let services = Services {
             broker: broker.clone(),

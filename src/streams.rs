@@ -13,7 +13,7 @@ use tokio::sync::{Notify, mpsc};
 use tokio_util::sync::CancellationToken;
 
 use crate::metrics::{Counted, METRICS};
-use crate::records::{SessionId, StoredEvent, Turn, TurnId};
+use crate::records::{SessionId, StoredEvent, Turn, TurnId, Usage};
 
 const MOST_BYTES_BEHIND: usize = 4 << 20;
 const MOST_TIME_BEHIND: Duration = Duration::from_secs(10);
@@ -23,6 +23,7 @@ pub enum Notice {
     Event(SessionId, StoredEvent),
     TurnChanged(Arc<Turn>),
     SessionDeleted(SessionId),
+    Used(Usage),
 }
 
 #[derive(Clone, Default)]
@@ -90,6 +91,7 @@ impl Streams {
                     watcher.send(turn.clone()).ok();
                 }
             }
+            Notice::Used(_) => {}
             Notice::SessionDeleted(session) => {
                 let audience = self.audiences.lock().remove(&session);
                 audience.iter().flat_map(|audience| &audience.readers).for_each(|inbox| inbox.ended.cancel());

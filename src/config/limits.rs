@@ -15,6 +15,8 @@ pub struct Limits {
     pub queued_turns: NonZeroU32,
     /// For all sessions together.
     pub running_turns: NonZeroU32,
+    /// Being answered at once, for all sessions together.
+    pub side_questions: NonZeroU32,
     pub children_per_turn: u32,
     pub child_depth: u32,
     pub database_bytes: Option<NonZeroU64>,
@@ -28,6 +30,7 @@ impl Default for Limits {
             prompt_bytes: const { NonZeroUsize::new(1 << 20).unwrap() },
             queued_turns: const { NonZeroU32::new(100).unwrap() },
             running_turns: const { NonZeroU32::new(1024).unwrap() },
+            side_questions: const { NonZeroU32::new(32).unwrap() },
             children_per_turn: 8,
             child_depth: 2,
             database_bytes: None,
@@ -39,13 +42,21 @@ impl Default for Limits {
 
 impl Limits {
     pub fn check_prompt(&self, prompt: &str) -> Result<()> {
-        let (size, limit) = (prompt.len(), self.prompt_bytes);
+        self.check_text("prompt", prompt)
+    }
+
+    pub fn check_question(&self, question: &str) -> Result<()> {
+        self.check_text("question", question)
+    }
+
+    fn check_text(&self, name: &str, text: &str) -> Result<()> {
+        let (size, limit) = (text.len(), self.prompt_bytes);
         if size > limit.get() {
             return Err(Code::PayloadTooLarge
-                .because(format!("the prompt has {size} bytes, and `limits.promptBytes` is {limit}")));
+                .because(format!("the {name} has {size} bytes, and `limits.promptBytes` is {limit}")));
         }
-        if prompt.trim().is_empty() {
-            return Err(Code::InvalidRequest.because("`prompt` is empty"));
+        if text.trim().is_empty() {
+            return Err(Code::InvalidRequest.because(format!("`{name}` is empty")));
         }
         Ok(())
     }

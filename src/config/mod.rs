@@ -1,6 +1,7 @@
 //! Settings: the shape of the configuration file, and its defaults.
 
 mod agents;
+mod budgets;
 mod endpoint;
 mod exec;
 mod extensions;
@@ -22,6 +23,7 @@ use serde::Deserialize;
 use crate::secret::Secret;
 
 pub use agents::{Agent, AgentSettings, Agents};
+pub use budgets::Budgets;
 pub use endpoint::{Endpoint, Program, Remote};
 pub use exec::{CommandPattern, ExecMode, ExecSettings};
 pub use external::{HttpMethod, HttpToolSettings, Mcp, McpServer};
@@ -45,6 +47,7 @@ pub struct Config {
     pub gateway: Gateway,
     pub runtime: RuntimeSettings,
     pub limits: Limits,
+    pub budgets: Budgets,
     /// The file that these settings came from.
     #[serde(skip)]
     pub source: Option<PathBuf>,

@@ -17,7 +17,7 @@ use serde_json::{Map, Value, json};
 use tokio::io::AsyncWriteExt;
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::codec::FramedRead;
 use tokio_util::sync::CancellationToken;
 
@@ -47,6 +47,7 @@ pub struct Connection {
 struct Listener {
     events: mpsc::Sender<RuntimeEvent>,
     last_heard: Instant,
+    hears_everything: bool,
 }
 
 #[derive(Deserialize)]
@@ -67,6 +68,10 @@ struct CallError {
 
 pub fn crashed() -> Problem {
     Code::RuntimeCrashed.because("the Copilot runtime's process ended or hung")
+}
+
+pub fn silent(patience: Duration) -> Problem {
+    Code::TurnSilent.because(format!("neither the model nor the runtime said anything for {patience:?}"))
 }
 
 impl Connection {
@@ -122,7 +127,9 @@ impl Connection {
     /// Delivers a session's events from now on. The holder must keep reading them while it waits for a call.
     pub fn listen(self: &Arc<Self>, session: &RuntimeSessionId) -> Events {
         let (events, receiver) = mpsc::channel(EVENTS_QUEUED);
-        self.listeners.lock().insert(session.clone(), Listener { events, last_heard: Instant::now() });
+        self.listeners
+            .lock()
+            .insert(session.clone(), Listener { events, last_heard: Instant::now(), hears_everything: false });
         Events { connection: self.clone(), session: session.clone(), receiver }
     }
 
@@ -163,9 +170,14 @@ impl Connection {
         }
         let Some(params) = frame.strip_prefix(br#"{"jsonrpc":"2.0","method":"session.event","#) else { return false };
         let (session, kind) = (frames::peek(params, r#""sessionId":""#), frames::peek(params, r#""event":{"type":""#));
-        let Some((session, _)) = session.zip(kind.filter(|kind| !events::is_wanted(kind))) else { return false };
-        self.heard_from(&session.into());
-        true
+        let Some((session, kind)) = session.zip(kind) else { return false };
+        if events::is_wanted(kind) && !events::is_on_request(kind) {
+            return false;
+        }
+        let mut listeners = self.listeners.lock();
+        let Some(listener) = listeners.get_mut(&session.into()) else { return true };
+        listener.last_heard = Instant::now();
+        !(listener.hears_everything && events::is_on_request(kind))
     }
 
     fn heard_from(&self, session: &RuntimeSessionId) -> Option<mpsc::Sender<RuntimeEvent>> {
@@ -225,6 +237,26 @@ impl Events {
             Some(event) = self.receiver.recv() => Ok(event),
             () = self.connection.closed.cancelled() => self.receiver.try_recv().map_err(|_| crashed()),
         }
+    }
+
+    /// Fails too if the runtime says nothing at all about this session for so long.
+    pub async fn next_within(&mut self, patience: Duration) -> Result<RuntimeEvent> {
+        loop {
+            match timeout_at(self.last_heard() + patience, self.next()).await {
+                Ok(event) => return event,
+                Err(_) if self.last_heard().elapsed() >= patience => return Err(silent(patience)),
+                Err(_) => {}
+            }
+        }
+    }
+
+    /// Asks for the events that come only on request.
+    pub fn hear_everything(&self) {
+        self.connection
+            .listeners
+            .lock()
+            .entry(self.session.clone())
+            .and_modify(|listener| listener.hears_everything = true);
     }
 
     /// When the runtime last said anything about this session, wanted or not.

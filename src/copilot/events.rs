@@ -30,7 +30,14 @@ pub enum Body {
     Answer { content: String },
     #[serde(rename = "assistant.usage")]
     #[strum(serialize = "assistant.usage")]
-    Usage(Usage),
+    Usage(ModelCall),
+    /// A diagnostic, and the only report of what an ephemeral query used. See [`is_on_request`].
+    #[serde(rename = "model.model_call_success")]
+    #[strum(serialize = "model.model_call_success")]
+    CallEnded { response_chunk: Value },
+    #[serde(rename = "ui.ephemeral_query")]
+    #[strum(serialize = "ui.ephemeral_query")]
+    SideDelta { chunk: Option<String> },
     #[serde(rename = "external_tool.requested")]
     #[strum(serialize = "external_tool.requested")]
     ToolRequested {
@@ -51,13 +58,60 @@ pub enum Body {
     Compacting {},
     #[serde(rename = "session.compaction_complete")]
     #[strum(serialize = "session.compaction_complete")]
-    Compacted { success: bool, tokens_removed: Option<serde_json::Number> },
+    Compacted(Compacted),
     #[serde(rename = "session.error")]
     #[strum(serialize = "session.error")]
     Failed(Failure),
     #[serde(rename = "session.idle")]
     #[strum(serialize = "session.idle")]
     Idle {},
+}
+
+#[derive(Debug, Deserialize)]
+pub struct ModelCall {
+    #[serde(flatten)]
+    tokens: Usage,
+    /// The model's multiplier, which is 0 for a custom provider.
+    cost: Option<f64>,
+    initiator: Option<String>,
+}
+
+impl ModelCall {
+    /// Copilot charges for the call that a prompt starts, and not for those that follow its tool calls.
+    pub fn usage(&self) -> Usage {
+        let charged = self.initiator.as_deref().is_none_or(|initiator| initiator == "user");
+        Usage { premium_requests: self.cost.filter(|_| charged).unwrap_or(0.0), ..self.tokens }
+    }
+}
+
+/// The usage in a [`Body::CallEnded`], which has the form of OpenAI's chat completions.
+pub fn usage_in(response_chunk: &Value) -> Usage {
+    let count = |path| response_chunk.pointer(path).and_then(Value::as_u64).unwrap_or(0);
+    Usage {
+        input_tokens: count("/usage/prompt_tokens"),
+        output_tokens: count("/usage/completion_tokens"),
+        cache_read_tokens: count("/usage/prompt_tokens_details/cached_tokens"),
+        ..Usage::default()
+    }
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Compacted {
+    pub success: bool,
+    pub outcome: Option<String>,
+    pub error: Option<String>,
+    pub tokens_removed: Option<i64>,
+    pub messages_removed: Option<i64>,
+    pub pre_compaction_tokens: Option<i64>,
+    pub post_compaction_tokens: Option<i64>,
+    pub compaction_tokens_used: Option<Usage>,
+}
+
+impl Compacted {
+    pub fn had_nothing_to_do(&self) -> bool {
+        self.outcome.as_deref() == Some("not_applicable")
+    }
 }
 
 #[derive(Debug, Deserialize)]
@@ -72,6 +126,18 @@ pub struct Failure {
     pub error_type: String,
     pub message: String,
     pub status_code: Option<u16>,
+}
+
+impl Failure {
+    /// The failure of a call, which gives only a message.
+    pub fn saying(message: String) -> Self {
+        Self { error_type: String::new(), message, status_code: None }
+    }
+}
+
+/// Whether only a listener that asks for this event gets it. In a turn it grows with the history.
+pub fn is_on_request(event_type: &str) -> bool {
+    event_type == "model.model_call_success"
 }
 
 pub fn is_wanted(event_type: &str) -> bool {

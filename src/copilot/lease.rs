@@ -40,7 +40,9 @@ impl Seat {
     /// Stops whatever the conversation is doing, and takes it out of its process.
     pub async fn unload(&mut self) {
         let Some(Loaded { connection, binding, bound, .. }) = self.loaded.take() else { return };
-        for method in ["session.abort", "session.detach"] {
+        // An abort leaves a compaction running, and the next resume would wait for it.
+        let compactions = ["session.history.abortManualCompaction", "session.history.cancelBackgroundCompaction"];
+        for method in compactions.into_iter().chain(["session.abort", "session.detach"]) {
             // A refusal means that the runtime has dropped the session itself. Silence leaves no way to know.
             if let Err(Problem { code: Code::RuntimeCrashed, .. }) =
                 connection.call(method, json!({ "sessionId": binding.runtime_id })).await
@@ -108,10 +110,20 @@ impl Lease {
     }
 
     /// Calls a method on the loaded conversation.
-    pub fn call(&mut self, method: &'static str, mut params: Value) -> impl Future<Output = Result<Value>> + use<> {
-        params["sessionId"] = json!(self.seat().loaded.as_ref().map(|loaded| &loaded.binding.runtime_id));
-        let connection = self.connection.clone();
+    pub fn call(&mut self, method: &'static str, params: Value) -> impl Future<Output = Result<Value>> + use<> {
+        let (connection, params) = self.address(params);
         async move { connection.call(method, params).await }
+    }
+
+    /// Calls a method that waits for a model.
+    pub fn call_slow(&mut self, method: &'static str, params: Value) -> impl Future<Output = Result<Value>> + use<> {
+        let (connection, params) = self.address(params);
+        async move { connection.call_slow(method, params).await }
+    }
+
+    fn address(&mut self, mut params: Value) -> (Arc<Connection>, Value) {
+        params["sessionId"] = json!(self.seat().loaded.as_ref().map(|loaded| &loaded.binding.runtime_id));
+        (self.connection.clone(), params)
     }
 
     pub fn mark_bound(&mut self) {

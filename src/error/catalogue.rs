@@ -45,6 +45,7 @@ catalogue! {
     UnpublishedChanges 409 "The workspace holds work" "Copy the work out first, or add `?force=true` to discard it.";
     TurnInterrupted 503 "Turn interrupted" "Send another turn: the conversation goes on from what was stored.";
     TurnSilent 504 "Turn went silent" "Send the prompt again. For a slow model, raise `limits.silenceSeconds`.";
+    BudgetSpent 402 "Budget spent" "Wait for the budget's next period, or raise it under `budgets`. GET /v1/usage shows what was used.";
     CommandNotStarted 500 "Command not started" "Check that bash is installed and that the workspace exists.";
 
     // Tools, approvals and questions

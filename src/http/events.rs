@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use actix_web::http::header::CACHE_CONTROL;
 use actix_web::web::{Path, Query};
-use actix_web::{HttpRequest, HttpResponse, get};
+use actix_web::{HttpRequest, HttpResponse, HttpResponseBuilder, get};
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use serde::Deserialize;
@@ -63,12 +63,17 @@ pub async fn stream_events(
         }
     };
     let events = stream::try_unfold(Feed { db, session, live, sent, stored }, Feed::next);
+    Ok(response().streaming(stream::iter([Ok(COMMENT)]).chain(events)))
+}
+
+/// The head of a stream of server-sent events.
+pub fn response() -> HttpResponseBuilder {
     let mut response = HttpResponse::Ok();
     response
         .content_type("text/event-stream")
         .insert_header((CACHE_CONTROL, "no-store"))
         .insert_header(("x-accel-buffering", "no"));
-    Ok(response.streaming(stream::iter([Ok(COMMENT)]).chain(events)))
+    response
 }
 
 struct Feed {

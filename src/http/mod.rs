@@ -2,6 +2,7 @@
 
 mod approvals;
 mod auth;
+mod conversation;
 mod events;
 mod observe;
 mod openapi;
@@ -11,6 +12,7 @@ mod request;
 mod sessions;
 mod transcript;
 mod turns;
+mod usage;
 
 use std::net::TcpListener;
 use std::sync::Arc;
@@ -47,6 +49,7 @@ type Hangar = web::Data<App>;
 /// Every handler. The OpenAPI document is made from this list too.
 fn routes(config: &mut ServiceConfig) {
     config.configure(sessions::routes).configure(turns::routes).configure(transcript::routes);
+    config.configure(conversation::routes).service(usage::sum_usage);
     config.service(events::stream_events).configure(approvals::routes).configure(operations::routes);
 }
 

@@ -1,10 +1,11 @@
 //! A Session's messages. They are sent to the SessionRegistry, which loads the session and passes them on.
 
 use actix::Message;
+use tokio::sync::mpsc::UnboundedReceiver;
 
 use crate::access::Writable;
 use crate::error::Result;
-use crate::records::{Idempotency, NewTurn, SessionId, Turn, TurnId};
+use crate::records::{Idempotency, NewTurn, SessionId, SideAnswer, Turn, TurnId};
 
 /// Stores a turn in the session's queue.
 #[derive(Message)]
@@ -13,6 +14,27 @@ pub struct SubmitTurn {
     pub target: Writable,
     pub request: NewTurn,
     pub idempotency: Option<Idempotency>,
+}
+
+/// Stores a compaction in the session's queue.
+#[derive(Message)]
+#[rtype("Result<Turn>")]
+pub struct Compact {
+    pub target: Writable,
+    pub idempotency: Option<Idempotency>,
+}
+
+/// Starts on a side question. Dropping the receiver stops it.
+#[derive(Message)]
+#[rtype("Result<UnboundedReceiver<SideReply>>")]
+pub struct AskAside {
+    pub target: Writable,
+    pub question: String,
+}
+
+pub enum SideReply {
+    Delta(String),
+    Ended(Result<SideAnswer>),
 }
 
 /// Aborts the named turn, or else the one at the head of the session. The reply comes once that turn has ended.
@@ -46,4 +68,4 @@ macro_rules! for_session {
     )*};
 }
 
-for_session!(SubmitTurn, AbortTurn, DeleteSession);
+for_session!(SubmitTurn, Compact, AskAside, AbortTurn, DeleteSession);

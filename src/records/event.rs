@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{CallOutcome, ToolCall, TurnId, TurnStatus, Usage, Wait};
+use super::{CallOutcome, Compaction, ToolCall, TurnId, TurnStatus, Usage, Wait};
 use crate::error::Problem;
 
 /// A change that is stored, and so can be replayed. `message` events are transcript items.
@@ -40,6 +40,12 @@ pub enum Event<'a> {
     QuestionAsked(&'a Wait),
     #[strum(serialize = "question.resolved")]
     QuestionResolved(&'a Wait),
+    #[strum(serialize = "compaction")]
+    Compaction {
+        turn_id: &'a TurnId,
+        #[serde(flatten)]
+        figures: &'a Compaction,
+    },
     /// The runtime's side of the conversation was replaced, and seeded from the transcript.
     #[strum(serialize = "session.rebound")]
     SessionRebound { turn_id: &'a TurnId, reason: &'a str },

@@ -1,12 +1,10 @@
 //! A turn: one prompt and what came of it.
 
-use std::ops::AddAssign;
-
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{SessionId, TurnId, TurnRef, UserId, WaitingOn};
+use super::{Compaction, SessionId, TurnId, TurnRef, Usage, UserId, WaitingOn};
 use crate::error::Problem;
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -14,6 +12,7 @@ use crate::error::Problem;
 pub struct Turn {
     pub id: TurnId,
     pub session_id: SessionId,
+    pub kind: TurnKind,
     pub status: TurnStatus,
     pub mode: TurnMode,
     pub prompt: String,
@@ -21,6 +20,9 @@ pub struct Turn {
     /// The agent's last message, once the turn has ended.
     pub text: String,
     pub usage: Usage,
+    /// The latest compaction that it made or set off.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub compaction: Option<Compaction>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<Problem>,
     /// The turn that this one steered. They end together, and that one carries the usage.
@@ -100,6 +102,17 @@ impl TurnStatus {
     }
 }
 
+/// Only a prompt and what comes of it enter the transcript.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema, strum::EnumString, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum TurnKind {
+    Prompt,
+    Compaction,
+    /// A prompt that starts with `/btw `. It runs beside the queue.
+    SideQuestion,
+}
+
 /// What a turn does when another is running.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema, strum::EnumString, strum::IntoStaticStr,
@@ -129,22 +142,10 @@ pub struct NewTurn {
     pub tools: ToolChoice,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "camelCase", default)]
-pub struct Usage {
-    pub input_tokens: u64,
-    pub output_tokens: u64,
-    pub cache_read_tokens: u64,
-    pub cache_write_tokens: u64,
-}
-
-impl AddAssign for Usage {
-    fn add_assign(&mut self, more: Self) {
-        self.input_tokens += more.input_tokens;
-        self.output_tokens += more.output_tokens;
-        self.cache_read_tokens += more.cache_read_tokens;
-        self.cache_write_tokens += more.cache_write_tokens;
-    }
+#[derive(Debug, Serialize, ToSchema)]
+pub struct SideAnswer {
+    pub text: String,
+    pub usage: Usage,
 }
 
 /// How a turn ends.

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::error::Result;
-use crate::records::{Decision, Role, TurnMode, TurnStatus, WaitKind, WaitStatus, WorkspaceKind};
+use crate::records::{Decision, Role, TurnKind, TurnMode, TurnStatus, WaitKind, WaitStatus, WorkspaceKind};
 
 /// Queries through the statement cache.
 pub trait Fetch {
@@ -92,4 +92,4 @@ macro_rules! by_name {
     )*};
 }
 
-by_name!(Decision, Role, TurnMode, TurnStatus, WaitKind, WaitStatus, WorkspaceKind);
+by_name!(Decision, Role, TurnKind, TurnMode, TurnStatus, WaitKind, WaitStatus, WorkspaceKind);

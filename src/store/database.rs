@@ -16,8 +16,11 @@ use crate::error::{Code, OrProblem, Problem, Result};
 use crate::files::off_thread;
 
 /// A released migration never changes: add another.
-const MIGRATIONS: &[M] =
-    &[M::up(include_str!("../../migrations/001_sessions.sql")), M::up(include_str!("../../migrations/002_tools.sql"))];
+const MIGRATIONS: &[M] = &[
+    M::up(include_str!("../../migrations/001_sessions.sql")),
+    M::up(include_str!("../../migrations/002_tools.sql")),
+    M::up(include_str!("../../migrations/003_usage.sql")),
+];
 
 const READERS: usize = 8;
 

@@ -13,6 +13,7 @@ pub mod search;
 pub mod sessions;
 pub mod transcript;
 pub mod turns;
+pub mod usage;
 pub mod waits;
 mod writer;
 

@@ -10,6 +10,7 @@ use tokio::sync::oneshot;
 
 use crate::error::{Code, Problem, Result};
 use crate::metrics::METRICS;
+use crate::records::{Turn, Usage};
 use crate::streams::{Notice, Streams};
 
 /// One write's view of the transaction.
@@ -147,13 +148,22 @@ impl Writer {
 
 /// Counted at the commit, so that the figures match the database whoever ended the turn.
 fn count(notice: &Notice) {
-    let Notice::TurnChanged(turn) = notice else { return };
+    match notice {
+        Notice::TurnChanged(turn) => count_turn(turn),
+        Notice::Used(usage) => count_tokens(usage),
+        Notice::Event(..) | Notice::SessionDeleted(_) => {}
+    }
+}
+
+fn count_turn(turn: &Turn) {
     let Some(finished) = turn.finished_at else { return };
     METRICS.turns.get_or_create(&[("status", turn.status.into())]).inc();
     if let Some(started) = turn.started_at {
         METRICS.turn_seconds.observe(finished.duration_since(started).as_secs_f64());
     }
-    let usage = turn.usage;
+}
+
+fn count_tokens(usage: &Usage) {
     let kinds = [
         ("input", usage.input_tokens),
         ("output", usage.output_tokens),

@@ -9,13 +9,15 @@ use serde_json::json;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::SessionActor;
+use super::compaction::Background;
 use super::conversation::{Conversation, Response};
 use super::host::TurnHost;
 use super::scribe::Scribe;
 use crate::config::HookEvent;
+use crate::copilot::connection::silent;
 use crate::copilot::events::{Body, RuntimeEvent};
 use crate::error::{Code, Result};
-use crate::records::{ToolCall, Usage, Utterance};
+use crate::records::{ToolCall, Utterance};
 use crate::store::turns;
 use crate::tools::{TurnGate, hooks};
 
@@ -26,6 +28,10 @@ pub struct Exchange<'a, 'turn> {
     pub scribe: &'a mut Scribe<'turn>,
     /// Prompts that the runtime has taken into the conversation. Until it takes one, trying again repeats nothing.
     pub prompts_taken: usize,
+    /// The runtime has begun a compaction, and not ended it.
+    pub compacting: bool,
+    /// Where the conversation is left if the runtime goes idle before that ends.
+    pub background: &'a mut Option<Background>,
 }
 
 impl Exchange<'_, '_> {
@@ -68,6 +74,7 @@ impl Exchange<'_, '_> {
                     }
                     RuntimeEvent { body: Body::ToolRequested { request_id, tool_call_id, tool_name, arguments }, .. } => {
                         gated.insert(tool_call_id.clone());
+                        self.host.meter.check_budgets().await?;
                         let call = ToolCall { call_id: tool_call_id, tool: tool_name, arguments };
                         tools.push(gate.pass(call).map(|result| Response::Tool(request_id, result)).boxed_local());
                     }
@@ -79,12 +86,22 @@ impl Exchange<'_, '_> {
                     // An idle that comes before a steer was taken belongs to the work before it.
                     RuntimeEvent { body: Body::Idle {}, .. } if self.prompts_taken >= prompts_sent && tools.is_empty() => {
                         self.scribe.heard_everything = true;
-                        conversation.end();
+                        match self.compacting {
+                            true => *self.background = Some(conversation.into()),
+                            false => conversation.end(),
+                        }
                         return failure.map_or(Ok(()), Err);
                     }
                     RuntimeEvent { body: Body::Idle {}, .. } => failure.take().map_or(Ok(()), Err)?,
                     RuntimeEvent { body: Body::Delta { delta_content }, .. } => self.scribe.delta(&delta_content).await,
-                    RuntimeEvent { body: Body::Usage(usage), .. } => self.count(usage),
+                    RuntimeEvent { body: Body::Usage(call), .. } => self.host.meter.count(call.usage()),
+                    RuntimeEvent { body: Body::Compacting {}, .. } => self.compaction_began(),
+                    RuntimeEvent { body: Body::Compacted(compacted), .. } => self.compaction_ended(compacted, &mut conversation.lease).await,
+                    // The runtime answers some calls by itself, and others may have spent the budget while a tool ran.
+                    event @ RuntimeEvent { body: Body::ToolAnswered { .. }, .. } => {
+                        self.note(&event);
+                        self.host.meter.check_budgets().await?;
+                    }
                     event => {
                         if let Body::ToolAnswered { tool_call_id, error: Some(error), .. } = &event.body
                             && !gated.remove(tool_call_id)
@@ -99,7 +116,7 @@ impl Exchange<'_, '_> {
                 () = &mut parking, if only_waiting => return Err(Code::TurnInterrupted.because("the wait outlasted `runtime.pool.idleSeconds`")),
                 () = &mut watchdog, if tools.is_empty() => match conversation.events.last_heard() + patience {
                     deadline if deadline > Instant::now() => watchdog.set(sleep_until(deadline)),
-                    _ => return Err(Code::TurnSilent.because(format!("neither the model nor the runtime said anything for {patience:?}"))),
+                    _ => return Err(silent(patience)),
                 },
             }
         }
@@ -108,25 +125,11 @@ impl Exchange<'_, '_> {
     /// Passes an event that needs no answer to the hooks and the transcript.
     fn note(&mut self, event: &RuntimeEvent) {
         let turn = &self.gate.turn;
-        match &event.body {
-            Body::Answer { content, .. } if !content.is_empty() => {
-                hooks::observe(turn, HookEvent::LlmOutput, || json!({ "text": content }))
-            }
-            Body::Compacting {} => hooks::observe(turn, HookEvent::BeforeCompaction, || json!({})),
-            Body::Compacted { success, tokens_removed } => {
-                let details = || json!({ "success": success, "tokensRemoved": tokens_removed });
-                hooks::observe(turn, HookEvent::AfterCompaction, details);
-            }
-            _ => {}
+        if let Body::Answer { content, .. } = &event.body
+            && !content.is_empty()
+        {
+            hooks::observe(turn, HookEvent::LlmOutput, || json!({ "text": content }));
         }
         event.utterance(&turn.turn_id).into_iter().for_each(|message| self.scribe.record(message));
-    }
-
-    /// Stored as it comes, so that a turn which is parked or interrupted keeps its figures.
-    fn count(&self, more: Usage) {
-        let (mut usage, turn) = (self.host.usage.get(), self.gate.turn.turn_id.clone());
-        usage += more;
-        self.host.usage.set(usage);
-        self.actor.services.core.db.write_soon(move |tx| turns::set_usage(tx, &turn, usage));
     }
 }

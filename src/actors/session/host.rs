@@ -1,7 +1,6 @@
 //! The store and the turn's slot, as the tool gate sees them: records calls, and waits for people and children.
 
 use std::any::Any;
-use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -9,6 +8,7 @@ use async_trait::async_trait;
 use tokio::sync::Mutex;
 
 use super::Services;
+use super::meter::Meter;
 use super::occupancy::Occupancy;
 use super::slots::Slot;
 use crate::config::Seconds;
@@ -17,7 +17,7 @@ use crate::messages::Accepts;
 use crate::messages::broker::WatchDeadlines;
 use crate::messages::registry::LoadSession;
 use crate::records::{
-    CallOutcome, NewTurn, ProposedRule, Question, Session, SessionId, ToolCall, Turn, TurnRef, Usage, Wait,
+    CallOutcome, NewTurn, ProposedRule, Question, Session, SessionId, ToolCall, Turn, TurnKind, TurnRef, Usage, Wait,
     WaitRequest, WaitStatus,
 };
 use crate::store::turns::Submission;
@@ -34,7 +34,7 @@ pub struct TurnHost {
     services: Rc<Services>,
     pub context: TurnContext,
     turn: Turn,
-    pub usage: Cell<Usage>,
+    pub meter: Meter,
     pub occupancy: Rc<Occupancy>,
     /// A turn asks a person one thing at a time.
     asking: Mutex<()>,
@@ -43,7 +43,8 @@ pub struct TurnHost {
 impl TurnHost {
     pub fn new(services: Rc<Services>, context: TurnContext, turn: Turn, slot: Option<Slot>) -> Self {
         let occupancy = Occupancy::new(services.slots.clone(), slot);
-        Self { services, context, usage: turn.usage.into(), turn, occupancy, asking: Mutex::new(()) }
+        let meter = Meter::new(&services.core, &context, turn.usage);
+        Self { services, context, meter, turn, occupancy, asking: Mutex::new(()) }
     }
 
     fn new_wait(&self, call: &ToolCall, request: WaitRequest, timeout: Option<Duration>) -> NewWait {
@@ -137,7 +138,15 @@ impl Host for TurnHost {
         };
         let request = NewTurn { prompt: task, ..NewTurn::default() };
         let (model, settings) = (self.turn.model.clone(), self.turn.settings.clone());
-        let submission = Submission { session: id.clone(), sender, request, model, settings, idempotency: None };
+        let submission = Submission {
+            session: id.clone(),
+            sender,
+            kind: TurnKind::Prompt,
+            request,
+            model,
+            settings,
+            idempotency: None,
+        };
         let opened = self.services.core.db.write(move |tx| {
             let (depth, children) = (config.limits.child_depth, config.limits.children_per_turn);
             if sessions::lineage(tx, &parent)?.len() > depth as usize
@@ -160,6 +169,6 @@ impl Host for TurnHost {
     }
 
     fn usage(&self) -> Usage {
-        self.usage.get()
+        self.meter.total()
     }
 }

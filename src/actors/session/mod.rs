@@ -3,12 +3,15 @@
 //! The queue is the `turns` table, and the actor keeps no state of its own. A handler writes to the store and signals
 //! the worker; the worker asks the store what to do next. A restart therefore needs no special case.
 
+mod compaction;
 mod conversation;
 mod exchange;
 mod host;
+mod meter;
 mod occupancy;
 mod plan;
 mod scribe;
+mod side_question;
 mod slots;
 mod turn;
 mod worker;
@@ -34,10 +37,10 @@ use crate::messages::broker::BrokerMailbox;
 use crate::messages::mirror::MirrorMailbox;
 use crate::messages::pool::PoolMailbox;
 use crate::messages::registry::RegistryMailbox;
-use crate::messages::session::{AbortTurn, DeleteSession, SubmitTurn};
-use crate::records::{SessionId, Turn, TurnMode, TurnSettings};
+use crate::messages::session::{AbortTurn, Compact, DeleteSession, SubmitTurn};
+use crate::records::{NewTurn, Payer, SessionId, Turn, TurnKind, TurnMode, TurnSettings};
 use crate::store::turns::{self, Submission};
-use crate::store::{Created, sessions};
+use crate::store::{Created, sessions, usage};
 use crate::tools::Toolbox;
 use crate::workspace;
 
@@ -82,24 +85,42 @@ impl SessionActor {
         Box::pin(reply.into_actor(self))
     }
 
-    fn submit(
+    fn submission(
         &self,
         SubmitTurn { target, request, idempotency }: SubmitTurn,
-    ) -> Result<impl Future<Output = Result<Turn>> + use<>> {
+        kind: TurnKind,
+    ) -> Result<Submission> {
         self.services.slots.admit()?;
-        let Core { config, db, .. } = &self.services.core;
-        config.limits.check_prompt(&request.prompt)?;
+        let config = &self.services.core.config;
         let patterns = request.tools.allow.iter().chain(&request.tools.deny);
         self.services.toolbox.check_patterns(patterns, config).map_err(|why| Code::InvalidRequest.because(why))?;
         let agent = config.agents.get(&target.session.agent)?;
         let model = request.model.as_deref().or(target.session.model.as_deref()).unwrap_or(agent.model()).to_owned();
         config.models.choose(&model)?;
 
-        let (mode, most_queued) = (request.mode, config.limits.queued_turns.get());
         let settings = TurnSettings { tools: request.tools.clone() };
-        let submission =
-            Submission { session: self.id.clone(), sender: target.caller, request, model, settings, idempotency };
-        let accepted = db.write(move |tx| turns::accept(tx, &submission, most_queued).map(Created::into_inner));
+        Ok(Submission { session: self.id.clone(), sender: target.caller, kind, request, model, settings, idempotency })
+    }
+
+    fn submit(
+        &self,
+        message: SubmitTurn,
+        kind: TurnKind,
+    ) -> Result<impl Future<Output = Result<Created<Turn>>> + use<>> {
+        let Core { config, db, .. } = &self.services.core;
+        if kind != TurnKind::Compaction {
+            config.limits.check_prompt(&message.request.prompt)?;
+        }
+        let (mode, payer) = (message.request.mode, Payer::new(&message.target.session, &message.target.caller.id));
+        let (submission, config) = (self.submission(message, kind)?, config.clone());
+        let accepted = db.write(move |tx| {
+            let accepted = turns::accept(tx, &submission, config.limits.queued_turns.get())?;
+            // A repeated request, or the answer to a question, makes no new turn for a budget to refuse.
+            if matches!(&accepted, Created::Now(turn) if turn.created_at == tx.now) {
+                usage::check_budgets(tx, &config.budgets, &payer)?;
+            }
+            Ok(accepted)
+        });
         // Signalled before the commit, the worker's write follows this one and shares its `fsync`.
         self.signals.wake.notify_one();
         if mode == TurnMode::Steer {
@@ -132,6 +153,9 @@ impl Actor for SessionActor {
     type Context = Context<Self>;
 
     fn started(&mut self, context: &mut Context<Self>) {
+        // Sent before any message is handled, so that it cannot end a question of this actor's own.
+        let id = self.id.clone();
+        self.services.core.db.write_soon(move |tx| turns::interrupt_side_questions(tx, &id));
         let span = tracing::info_span!(parent: None, "session", session_id = %self.id);
         context.spawn(self.clone().work().instrument(span).into_actor(self));
     }
@@ -147,8 +171,21 @@ impl Handler<SubmitTurn> for SessionActor {
     type Result = ResponseActFuture<Self, Result<Turn>>;
 
     fn handle(&mut self, message: SubmitTurn, _: &mut Context<Self>) -> Self::Result {
-        let accepted = self.submit(message);
-        self.answer(async { accepted?.await })
+        if let Some(question) = message.request.prompt.strip_prefix("/btw ").map(str::to_owned) {
+            return self.submit_aside(message, question).unwrap_or_else(|problem| self.answer(async { Err(problem) }));
+        }
+        let accepted = self.submit(message, TurnKind::Prompt);
+        self.answer(async { accepted?.await.map(Created::into_inner) })
+    }
+}
+
+impl Handler<Compact> for SessionActor {
+    type Result = ResponseActFuture<Self, Result<Turn>>;
+
+    fn handle(&mut self, Compact { target, idempotency }: Compact, _: &mut Context<Self>) -> Self::Result {
+        let accepted =
+            self.submit(SubmitTurn { target, request: NewTurn::default(), idempotency }, TurnKind::Compaction);
+        self.answer(async { accepted?.await.map(Created::into_inner) })
     }
 }
 

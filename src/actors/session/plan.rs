@@ -8,6 +8,7 @@ use super::Services;
 use super::conversation::{Conversation, ProviderLink};
 use crate::config::HookEvent;
 use crate::copilot::auth::Auth;
+use crate::copilot::connection::HookServer;
 use crate::copilot::lease::{Lease, Opening};
 use crate::copilot::options::{self, SessionOptions};
 use crate::copilot::process::ProcessSpec;
@@ -16,7 +17,7 @@ use crate::error::{Code, Problem, Result};
 use crate::files::off_thread;
 use crate::messages::Ask;
 use crate::messages::pool::Acquire;
-use crate::records::{Binding, RuntimeSessionId, Turn};
+use crate::records::{Binding, RuntimeSessionId, SessionId, Turn};
 use crate::secret::Secret;
 use crate::store::turns::Claim;
 use crate::store::{bindings, transcript};
@@ -32,9 +33,12 @@ pub struct Plan<'a> {
     services: &'a Services,
     turn: &'a Turn,
     context: &'a TurnContext,
+    /// The name that the pool knows the conversation by.
+    seat: SessionId,
     process: ProcessSpec,
     system_prompt: String,
     tools: Vec<Value>,
+    hook_server: Option<HookServer>,
     /// The prompt with what hooks added to it.
     advised: Option<String>,
     /// Sent in place of the prompt, where a parked turn goes on.
@@ -42,16 +46,31 @@ pub struct Plan<'a> {
 }
 
 impl<'a> Plan<'a> {
+    /// With no system prompt, tools or hooks.
+    pub fn bare(services: &'a Services, Claim { turn, .. }: &'a Claim, context: &'a TurnContext) -> Self {
+        let auth = Auth::choose(&context.model, Secret::from_env);
+        Self {
+            services,
+            turn,
+            context,
+            seat: turn.session_id.clone(),
+            process: ProcessSpec { home: context.agent().copilot_home(&context.state), auth, only_for: None },
+            system_prompt: String::new(),
+            tools: Vec::new(),
+            hook_server: None,
+            advised: None,
+            continuation: None,
+        }
+    }
+
     pub async fn new(
         services: &'a Services,
-        Claim { turn, session, .. }: &'a Claim,
+        claim: &'a Claim,
         gate: &'a TurnGate,
         advised: Option<String>,
     ) -> Result<Self> {
         let (context, agent) = (&gate.turn, gate.turn.agent());
-        let auth = Auth::choose(&context.model, Secret::from_env);
-        let process = ProcessSpec { home: agent.copilot_home(&context.state), auth, only_for: None };
-        let folder = session.workspace.clone();
+        let folder = claim.session.workspace.clone();
         let mut instructions =
             off_thread(move || workspace::ensure(&folder).and_then(|()| workspace::instructions(&folder))).await?;
         if presentation::is_lean(context) {
@@ -64,14 +83,11 @@ impl<'a> Plan<'a> {
             .map(|tool| options::bridged_tool(&tool.name, &tool.description, &tool.parameters))
             .collect();
         Ok(Self {
-            services,
-            turn,
-            context,
-            process,
             system_prompt: context.secrets.mask(system_prompt),
             tools,
+            hook_server: hooks::runtime_hooks(context),
             advised,
-            continuation: None,
+            ..Self::bare(services, claim, context)
         })
     }
 
@@ -134,12 +150,7 @@ impl<'a> Plan<'a> {
             .read(move |connection| transcript::before(connection, &session, unsent.as_ref()))
             .await?
             .items;
-        let binding = Binding {
-            runtime_id: RuntimeSessionId::generate(),
-            home: self.process.home.clone(),
-            fingerprint: self.context.model.fingerprint(),
-            resume_crashes: 0,
-        };
+        let binding = self.new_binding();
         let mut conversation = self.load(self.acquire().await?, Opening::Create, &binding).await?;
         if !history.is_empty() {
             conversation.first_prompt =
@@ -149,14 +160,24 @@ impl<'a> Plan<'a> {
         Ok(conversation)
     }
 
+    /// A conversation in a seat of its own, which is never bound to the session.
+    pub async fn open_blank(self, seat: SessionId) -> Result<Conversation<'a>> {
+        let plan = Self { seat, ..self };
+        plan.load(plan.acquire().await?, Opening::Create, &plan.new_binding()).await
+    }
+
+    fn new_binding(&self) -> Binding {
+        Binding {
+            runtime_id: RuntimeSessionId::generate(),
+            home: self.process.home.clone(),
+            fingerprint: self.context.model.fingerprint(),
+            resume_crashes: 0,
+        }
+    }
+
     async fn acquire(&self) -> Result<Lease> {
         let lease = loop {
-            match self
-                .services
-                .pool
-                .ask(Acquire { session: self.turn.session_id.clone(), process: self.process.clone() })
-                .await?
-            {
+            match self.services.pool.ask(Acquire { session: self.seat.clone(), process: self.process.clone() }).await? {
                 Some(lease) => break lease,
                 None => tokio::time::sleep(POOL_FULL_PAUSE).await,
             }
@@ -172,7 +193,7 @@ impl<'a> Plan<'a> {
 
     async fn load(&self, mut lease: Lease, opening: Opening, binding: &Binding) -> Result<Conversation<'a>> {
         let Self { services, turn, context: TurnContext { model, .. }, process, system_prompt, tools, .. } = self;
-        let hook_server = hooks::runtime_hooks(self.context);
+        let hook_server = self.hook_server.clone();
         let route =
             model.provider.as_ref().map(|provider| services.proxy.open(lease.route(), &model.provider_id, provider));
         let options = SessionOptions {

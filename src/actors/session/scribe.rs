@@ -9,7 +9,7 @@ use super::Services;
 use crate::messages::mirror::{CatchUp, Record};
 use crate::messages::{Accepts, Ask, Reply};
 use crate::metrics::METRICS;
-use crate::records::{Role, Turn, Utterance};
+use crate::records::{Role, Turn, TurnKind, Utterance};
 
 pub struct Scribe<'a> {
     services: &'a Services,
@@ -84,7 +84,7 @@ impl<'a> Scribe<'a> {
     /// Gives the mirror one try at whatever it may lack.
     pub async fn catch_up(&mut self) {
         self.confirm().await;
-        if !(self.heard_everything && self.mirror_kept_up) {
+        if self.turn.kind == TurnKind::Prompt && !(self.heard_everything && self.mirror_kept_up) {
             self.mirror_kept_up &= self.services.mirror.ask(self.replay()).await.is_ok();
         }
     }

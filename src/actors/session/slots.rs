@@ -1,4 +1,4 @@
-//! The limit on running turns, and the way that they are wound down at shutdown.
+//! The limits on running turns and side questions, and the way that they are wound down at shutdown.
 //!
 //! A session waits for one slot at a time, in one first-come queue, so a session with many turns cannot crowd out the rest.
 
@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
+use crate::config::Limits;
 use crate::error::{Code, Result};
 use crate::metrics::{Counted, METRICS};
 
@@ -19,6 +20,7 @@ const TIME_TO_STOP: Duration = Duration::from_secs(3);
 #[derive(Clone)]
 pub struct Slots {
     free: Arc<Semaphore>,
+    asides: Arc<Semaphore>,
     held: TaskTracker,
     /// Cancelled when the grace period is over.
     pub out_of_time: CancellationToken,
@@ -31,9 +33,10 @@ pub struct Slot {
 }
 
 impl Slots {
-    pub fn new(count: u32) -> Self {
+    pub fn new(limits: &Limits) -> Self {
         Self {
-            free: Semaphore::new(count as usize).into(),
+            free: Semaphore::new(limits.running_turns.get() as usize).into(),
+            asides: Semaphore::new(limits.side_questions.get() as usize).into(),
             held: TaskTracker::new(),
             out_of_time: CancellationToken::new(),
         }
@@ -59,6 +62,13 @@ impl Slots {
             Ok(permit) => self.slot(permit),
             Err(_) => std::future::pending().await,
         }
+    }
+
+    /// A side question has a limit of its own and never waits for it. Shutdown waits for it as for a turn.
+    pub fn take_aside(&self) -> Result<(OwnedSemaphorePermit, TaskTrackerToken)> {
+        let full =
+            |_| Code::Overloaded.because("as many side questions as `limits.sideQuestions` allows are being answered");
+        Ok((self.asides.clone().try_acquire_owned().map_err(full)?, self.held.token()))
     }
 
     fn slot(&self, permit: OwnedSemaphorePermit) -> Slot {

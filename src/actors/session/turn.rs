@@ -6,6 +6,7 @@ use futures_util::future::OptionFuture;
 use serde_json::json;
 
 use super::SessionActor;
+use super::compaction::Background;
 use super::exchange::Exchange;
 use super::host::TurnHost;
 use super::plan::Plan;
@@ -14,7 +15,7 @@ use super::slots::Slot;
 use crate::config::HookEvent;
 use crate::copilot::prompt;
 use crate::error::{Code, Problem, Result};
-use crate::records::{Ending, Outcome, Role, Utterance};
+use crate::records::{Ending, Outcome, Role, TurnKind, Utterance};
 use crate::store::turns::{self, Claim};
 use crate::store::{Tx, transcript, waits};
 use crate::streams::TurnWatch;
@@ -27,12 +28,15 @@ const ATTEMPTS: usize = 4;
 pub async fn run(actor: &SessionActor, claim: &Claim, slot: Option<Slot>, changes: &mut TurnWatch) -> bool {
     let (services, turn) = (&actor.services, &claim.turn);
     let mut scribe = Scribe::new(services, turn);
-    scribe.record(Utterance::prompt_of(turn));
+    if turn.kind == TurnKind::Prompt {
+        scribe.record(Utterance::prompt_of(turn));
+    }
     let host = match context(actor, claim) {
         Ok(context) => Rc::new(TurnHost::new(services.clone(), context, turn.clone(), slot)),
         Err(problem) => return end(actor, scribe, Ending::Failed(problem), None).await,
     };
     let aborted = async { while !changes.next().await.is_aborting(&turn.id) {} };
+    let mut background = None;
     // Dropping the conversation stops the runtime's work, cuts its model call and kills its tools.
     let ending = tokio::select! {
         biased;
@@ -40,17 +44,23 @@ pub async fn run(actor: &SessionActor, claim: &Claim, slot: Option<Slot>, change
         () = services.slots.out_of_time.cancelled() => {
             Ending::Interrupted(Code::TurnInterrupted.because("Hangar shut down, and the turn outlasted `limits.shutdownGraceSeconds`"))
         }
-        result = converse(actor, claim, &host, &mut scribe) => match result {
-            Ok(()) => Ending::Completed,
-            Err(problem @ Problem { code: Code::RuntimeCrashed | Code::TurnInterrupted, .. }) => Ending::Interrupted(problem),
-            Err(problem) => Ending::Failed(problem),
-        },
+        result = converse(actor, claim, &host, &mut scribe, &mut background) => result.map_or_else(ending_for, |()| Ending::Completed),
     };
     // The host has the slot, which shutdown waits for, until the end is stored.
-    end(actor, scribe, ending, Some(&host.context)).await
+    let more = end(actor, scribe, ending, Some(&host.context)).await;
+    let Some(background) = background else { return more };
+    background.see_out(actor, &host).await;
+    true
 }
 
-fn context(actor: &SessionActor, Claim { turn, session, sender, .. }: &Claim) -> Result<TurnContext> {
+pub fn ending_for(problem: Problem) -> Ending {
+    match problem.code {
+        Code::RuntimeCrashed | Code::TurnInterrupted => Ending::Interrupted(problem),
+        _ => Ending::Failed(problem),
+    }
+}
+
+pub fn context(actor: &SessionActor, Claim { turn, session, sender, .. }: &Claim) -> Result<TurnContext> {
     let core = &actor.services.core;
     core.config.agents.get(&session.agent)?;
     Ok(TurnContext {
@@ -65,8 +75,20 @@ fn context(actor: &SessionActor, Claim { turn, session, sender, .. }: &Claim) ->
     })
 }
 
-async fn converse(actor: &SessionActor, claim: &Claim, host: &Rc<TurnHost>, scribe: &mut Scribe<'_>) -> Result<()> {
-    let advice = hooks::before_prompt_build(&host.context, &claim.turn.prompt).await;
+async fn converse(
+    actor: &SessionActor,
+    claim: &Claim,
+    host: &Rc<TurnHost>,
+    scribe: &mut Scribe<'_>,
+    background: &mut Option<Background>,
+) -> Result<()> {
+    host.meter.check_budgets().await?;
+    let is_prompt = claim.turn.kind == TurnKind::Prompt;
+    let advice = if is_prompt {
+        hooks::before_prompt_build(&host.context, &claim.turn.prompt).await
+    } else {
+        Default::default()
+    };
     let mut gate =
         TurnGate::open(host.context.clone(), &claim.turn.settings.tools, &actor.services.toolbox, host.clone()).await;
     advice.allow_lists.iter().for_each(|allowed| gate.narrow(allowed));
@@ -76,18 +98,23 @@ async fn converse(actor: &SessionActor, claim: &Claim, host: &Rc<TurnHost>, scri
         // A steer may have queued while the turn was parked.
         actor.signals.steer.notify_one();
     }
-    plan.announce();
+    if is_prompt {
+        plan.announce();
+    }
     let mut binding = claim.binding.clone();
-    let mut exchange = Exchange { actor, gate: &gate, host, scribe, prompts_taken: 0 };
+    let mut exchange = Exchange { actor, gate: &gate, host, scribe, prompts_taken: 0, compacting: false, background };
     let mut attempts = 1..=ATTEMPTS;
     loop {
         let result = match plan.open(&mut binding).await {
-            Ok(conversation) => exchange.follow(conversation).await,
+            Ok(conversation) if is_prompt => exchange.follow(conversation).await,
+            Ok(conversation) => exchange.compact(conversation).await,
             Err(problem) => Err(problem),
         };
         let last = attempts.next() == Some(ATTEMPTS);
         match result {
-            Err(problem) if !last && exchange.prompts_taken == 0 && is_worth_retrying(&problem) => {
+            Err(problem)
+                if !last && exchange.prompts_taken == 0 && !exchange.compacting && is_worth_retrying(&problem) =>
+            {
                 tracing::warn!(%problem, "the turn did not begin; trying again");
             }
             result => return result,
@@ -118,6 +145,7 @@ pub async fn end(actor: &SessionActor, mut scribe: Scribe<'_>, ending: Ending, c
         actor.services.toolbox.release(&actor.id).await;
     }
     let db = &actor.services.core.db;
+    let context = context.filter(|_| scribe.turn.kind == TurnKind::Prompt);
     let (status, error) = (<&str>::from(ending.status()), ending.error().map(Problem::to_string));
     let at_once = scribe.in_flight().map(|messages| db.write(last_write(&scribe, messages, ending.clone())));
     let more = match OptionFuture::from(at_once).await {

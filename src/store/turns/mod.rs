@@ -1,11 +1,13 @@
 //! Turns. The table is each session's queue, and `transitions` is the only way that a status changes.
 
+mod beside;
 #[cfg(test)]
 mod tests;
 mod transitions;
 
 use rusqlite::{Connection, Row};
 
+pub use beside::*;
 pub use transitions::*;
 
 use super::columns::{Fetch, Json, Time};
@@ -21,12 +23,14 @@ fn read(row: &Row) -> rusqlite::Result<Turn> {
     Ok(Turn {
         id: row.get("id")?,
         session_id: row.get("session_id")?,
+        kind: row.get("kind")?,
         status: row.get("status")?,
         mode: row.get("mode")?,
         prompt: row.get("prompt")?,
         model: row.get("model")?,
         text: row.get("text")?,
         usage: row.get::<_, Json<_>>("usage")?.0,
+        compaction: row.get::<_, Option<Json<_>>>("compaction")?.map(|compaction| compaction.0),
         error: row.get::<_, Option<Json<Problem>>>("error")?.map(|error| error.0),
         joined_turn_id: row.get("joined_turn_id")?,
         waiting_on: row.get::<_, Option<Json<_>>>("waiting_on")?.map(|waiting_on| waiting_on.0),
@@ -50,10 +54,10 @@ pub fn list(connection: &Connection, session: &SessionId, paging: Paging) -> Res
     page(connection, sql, (session, paging.after.unwrap_or(0)), paging, read)
 }
 
-/// The turn that has the session, running or waiting, as opposed to those that joined it.
+/// The turn that has the session, running or waiting, as opposed to those that joined it or run beside it.
 pub fn running(connection: &Connection, session: &SessionId) -> Result<Option<Turn>> {
     connection.first(
-        &format!("SELECT * FROM {OPEN} AND status != 'queued' AND joined_turn_id IS NULL"),
+        &format!("SELECT * FROM {OPEN} AND status != 'queued' AND joined_turn_id IS NULL AND kind != 'side_question'"),
         [session],
         read,
     )
@@ -68,7 +72,8 @@ pub fn next_queued(connection: &Connection, session: &SessionId) -> Result<Optio
 /// Turns whose messages may not all be in the transcript, in the order that they started.
 pub fn unmirrored(connection: &Connection) -> Result<Vec<(SessionId, TurnId)>> {
     let sql = "SELECT session_id, id FROM turns INDEXED BY turns_open
-               WHERE NOT mirrored AND started_at IS NOT NULL AND joined_turn_id IS NULL ORDER BY started_at";
+               WHERE NOT mirrored AND started_at IS NOT NULL AND joined_turn_id IS NULL AND kind = 'prompt'
+               ORDER BY started_at";
     connection.all(sql, [], |row| row.try_into())
 }
 

@@ -31,6 +31,7 @@ fn take(tx: &mut Tx, session: &SessionId, step: Step) -> Result<Vec<Turn>> {
                     session: session.clone(),
                     sender: crate::access::Caller::owner(),
                     settings: Default::default(),
+                    kind: crate::records::TurnKind::Prompt,
                     request,
                     model: "m".into(),
                     idempotency: None,

@@ -6,8 +6,8 @@ use super::{OPEN, get, next_queued, read, running};
 use crate::access::Caller;
 use crate::error::{Code, Result};
 use crate::records::{
-    Binding, Ending, Event, Idempotency, NewTurn, Outcome, Session, SessionId, Turn, TurnId, TurnMode, TurnRef,
-    TurnSettings, TurnStatus, Usage, Wait, WaitKind, WaitStatus, WaitingOn,
+    Binding, Ending, Event, Idempotency, NewTurn, Outcome, Session, SessionId, Turn, TurnId, TurnKind, TurnMode,
+    TurnRef, TurnSettings, TurnStatus, Usage, Wait, WaitKind, WaitStatus, WaitingOn,
 };
 use crate::store::columns::{Fetch, Json, Time};
 use crate::store::idempotency::Key;
@@ -17,6 +17,7 @@ use crate::streams::Notice;
 pub struct Submission {
     pub session: SessionId,
     pub sender: Caller,
+    pub kind: TurnKind,
     pub request: NewTurn,
     /// The model that the request, the session or the agent chose.
     pub model: String,
@@ -25,14 +26,15 @@ pub struct Submission {
 }
 
 /// Queues a turn, unless the prompt answers the running turn's question: then it returns that turn.
+/// A side question starts at once.
 pub fn accept(tx: &mut Tx, submission: &Submission, most_queued: u32) -> Result<Created<Turn>> {
-    let Submission { session, sender, request, model, settings, idempotency } = submission;
+    let Submission { session, sender, kind, request, model, settings, idempotency } = submission;
     sessions::get(tx, session)?;
     let key = Key { caller: &sender.id, target: &format!("sessions/{session}/turns"), request: idempotency.as_ref() };
     if let Some(id) = key.spent_on(tx)? {
         return get(tx, session, &id).map(Created::Earlier);
     }
-    let current = running(tx, session)?;
+    let current = running(tx, session)?.filter(|_| *kind == TurnKind::Prompt);
     if let Some(turn @ Turn { waiting_on: Some(WaitingOn { kind: WaitKind::Question, id: question }), .. }) = &current
         && request.mode != TurnMode::Interrupt
         && waits::may_answer(sender, turn)
@@ -44,17 +46,20 @@ pub fn accept(tx: &mut Tx, submission: &Submission, most_queued: u32) -> Result<
     if let Some(turn) = current.filter(|_| request.mode == TurnMode::Interrupt) {
         abort(tx, session, Some(&turn.id))?;
     }
-    if tx.value::<u32>(&format!("SELECT count(*) FROM {OPEN} AND status = 'queued'"), [session])? >= most_queued {
+    let queued: u32 = tx.value(&format!("SELECT count(*) FROM {OPEN} AND status = 'queued'"), [session])?;
+    let aside = *kind == TurnKind::SideQuestion;
+    if queued >= most_queued && !aside {
         return Err(Code::QueueFull.because(format!("this session already has {most_queued} queued turns")));
     }
     let id = TurnId::generate();
     tx.run(
-        "INSERT INTO turns (id, session_id, status, mode, model, sender, created_at, prompt, settings)
-         VALUES (?, ?, 'queued', ?, ?, ?, ?, ?, ?)",
-        (&id, session, request.mode, model, &sender.id, Time(tx.now), &request.prompt, Json(settings)),
+        "INSERT INTO turns (id, session_id, status, mode, model, sender, created_at, prompt, settings, kind)
+         VALUES (?, ?, 'queued', ?, ?, ?, ?, ?, ?, ?)",
+        (&id, session, request.mode, model, &sender.id, Time(tx.now), &request.prompt, Json(settings), kind),
     )?;
     key.spend(tx, &id, session)?;
-    get(tx, session, &id).map(Created::Now)
+    let turn = get(tx, session, &id)?;
+    Ok(Created::Now(if aside { start(tx, turn, None)? } else { turn }))
 }
 
 /// What a session's actor should do next.

@@ -22,7 +22,7 @@ pub struct Events {
 }
 
 impl Events {
-    pub(super) async fn open(request: RequestBuilder) -> Self {
+    pub async fn open(request: RequestBuilder) -> Self {
         let response = in_time("a stream to open", request.send()).await.unwrap();
         assert_eq!(response.status(), 200);
         assert_eq!(response.headers()["content-type"], "text/event-stream");

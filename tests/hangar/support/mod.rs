@@ -15,7 +15,7 @@ mod tap;
 mod wait;
 
 pub use api::{Api, text};
-pub use events::{Event, deltas, stored_ids};
+pub use events::{Event, Events, deltas, stored_ids};
 pub use model::{Model, Reply};
 pub use runtime::runtime_path;
 pub use server::Hangar;

@@ -92,6 +92,15 @@ impl Reply {
         self
     }
 
+    /// Reports this usage in place of the usual figures.
+    pub fn using(mut self, usage: &Value) -> Self {
+        let end =
+            json!({ "id": "fake", "choices": [{ "index": 0, "delta": {}, "finish_reason": "stop" }], "usage": usage });
+        self.steps.pop_back();
+        self.steps.push_back(Step::Send(format!("data: {end}\n\ndata: [DONE]\n\n").into()));
+        self
+    }
+
     pub fn paced(mut self, gap: Duration) -> Self {
         let steps = self.steps.into_iter();
         self.steps = steps.flat_map(|step| [Step::Pause(gap), step]).collect();
