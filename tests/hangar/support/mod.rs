@@ -1,9 +1,10 @@
-//! What the stories stand on: the real binary in a scratch folder, a client for it, and a fake model.
+//! What the stories stand on: the real binary in a scratch folder, a client for it, a fake model and a fake GitHub.
 
 mod actors;
 mod api;
 mod commands;
 mod events;
+pub mod github;
 mod metrics;
 pub mod model;
 pub mod process;
@@ -16,6 +17,7 @@ mod wait;
 
 pub use api::{Api, text};
 pub use events::{Event, Events, deltas, stored_ids};
+pub use github::GitHub;
 pub use model::{Model, Reply};
 pub use runtime::runtime_path;
 pub use server::Hangar;

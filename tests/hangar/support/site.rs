@@ -1,4 +1,4 @@
-//! A scratch installation of Hangar: its folder, configuration, environment and fake model.
+//! A scratch installation of Hangar: its folder, configuration, environment and fakes.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -12,13 +12,15 @@ use tempfile::TempDir;
 use tokio::process::Command;
 
 use super::model::Request;
-use super::{Hangar, Model, Reply, in_time, runtime_path};
+use super::{GitHub, Hangar, Model, Reply, in_time, runtime_path};
 
 pub const TOKEN: &str = "owner-token-for-the-tests";
 pub const PROVIDER_KEY: &str = "sk-provider-key-for-the-tests";
 
 pub struct Site {
     pub model: Model,
+    #[allow(dead_code)]
+    pub github: GitHub,
     root: PathBuf,
     config: Value,
     env: BTreeMap<String, OsString>,
@@ -62,7 +64,7 @@ impl Site {
     pub fn scripted(script: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Self {
         let folder = TempDir::with_prefix("hangar-test-").unwrap();
         let root = folder.path().canonicalize().unwrap();
-        let model = Model::start(script);
+        let (model, github) = (Model::start(script), GitHub::start());
         let config = json!({
             "agents": { "defaults": { "model": "fake/model" } },
             "models": { "providers": { "fake": {
@@ -83,7 +85,7 @@ impl Site {
             },
         });
         let env = BTreeMap::new();
-        let site = Self { model, root, config, env, _folder: folder };
+        let site = Self { model, github, root, config, env, _folder: folder };
         let (home, state) = (site.folder("home"), site.state());
         site.config(json!({}))
             .env("PATH", std::env::var_os("PATH").unwrap_or_default())
