@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::access::OwnerToken;
 use crate::actors::broker::ApprovalBroker;
+use crate::actors::credentials;
 use crate::actors::mirror::TranscriptMirror;
 use crate::actors::pool::ClientPool;
 use crate::actors::registry::SessionRegistry;
@@ -62,6 +63,7 @@ impl Service {
         config.secrets().chain([&token.0]).for_each(|secret| secrets.add(secret));
         TOKEN_VARIABLES.into_iter().filter_map(Secret::from_env).for_each(|secret| secrets.add(&secret));
         let vault = Vault::load(&state.secret_key_file(), secrets.clone())?;
+        credentials::mask_stored(writer.connection(), &vault)?;
         raise_descriptor_limit();
 
         let (root, streams) = (Node::root(), Streams::default());

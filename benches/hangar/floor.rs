@@ -101,7 +101,7 @@ impl Side for Floor {
         let mut config = self.session_config.clone();
         config["sessionId"] = json!(id);
         self.call("session.create", config).await;
-        let mut late = options::late_params();
+        let mut late = options::late_params(&Value::Null);
         late["sessionId"] = json!(id);
         self.call("session.options.update", late).await;
         id

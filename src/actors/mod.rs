@@ -1,6 +1,7 @@
 //! The actors, which own ordering, lifetimes and supervision. The decisions are made in the modules below them.
 
 pub mod broker;
+pub mod credentials;
 pub mod mirror;
 pub mod pool;
 pub mod registry;

@@ -12,7 +12,7 @@ use super::attendant::{Attendant, Unattended};
 use super::client::{Client, printable};
 use super::signals::StopSignals;
 use crate::error::{Code, OrProblem, Problem, Result};
-use crate::records::{NewSession, NewTurn, Page, Session, SessionId, Turn, TurnStatus, Wait};
+use crate::records::{ModelRequest, NewSession, NewTurn, Page, Session, SessionId, Turn, TurnStatus, Wait};
 
 /// What a shell reports for a program that SIGINT ended.
 const ABORTED: u8 = 130;
@@ -75,7 +75,7 @@ impl Run {
     async fn converse(self, client: &Client, unattended: Unattended, signals: &mut StopSignals) -> Result<ExitCode> {
         let session = self.open_session(client).await?;
         let mut events = client.events(&session).await?;
-        let request = NewTurn { prompt: self.prompt, model: self.model, ..NewTurn::default() };
+        let request = NewTurn { prompt: self.prompt, model: self.model.map(ModelRequest::Name), ..NewTurn::default() };
         let turn: Turn = client.post(&format!("/v1/sessions/{session}/turns"), &request).await?;
         let path = format!("/v1/sessions/{session}/turns/{}", turn.id);
         eprintln!("{} in session {session}", turn.model);

@@ -1,13 +1,15 @@
 //! Agents: named settings that inherit from `agents.defaults`.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU64;
 use std::path::PathBuf;
 
 use serde::Deserialize;
 
+use super::tuning::{InfiniteSessions, ThinkingLevel};
 use super::{HookEvent, Hooks, NativeEvent, StateDir, ToolSettings};
 use crate::error::{Code, Result};
-use crate::records::AgentId;
+use crate::records::{AgentId, AuthProfileId, ReasoningEffort};
 
 const DEFAULT_MODEL: &str = "github-copilot/auto";
 
@@ -25,6 +27,14 @@ pub struct AgentSettings {
     pub models: BTreeMap<String, super::AgentModel>,
     pub workspace: Option<PathBuf>,
     pub copilot_home: Option<PathBuf>,
+    pub use_logged_in_user: Option<bool>,
+    pub auth_profile: Option<AuthProfileId>,
+    pub reasoning_effort: Option<ReasoningEffort>,
+    pub thinking_default: Option<ThinkingLevel>,
+    pub context_tokens: Option<NonZeroU64>,
+    pub max_tokens: Option<NonZeroU64>,
+    pub infinite_session_config: Option<InfiniteSessions>,
+    pub enable_session_telemetry: Option<bool>,
     pub system_prompt: Option<String>,
     pub hooks: Hooks<HookEvent>,
     pub hooks_config: Hooks<NativeEvent>,

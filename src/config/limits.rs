@@ -6,11 +6,16 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use crate::error::{Code, Result};
+use crate::records::Attachment;
+
+const MOST_ATTACHMENTS: usize = 32;
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct Limits {
     pub prompt_bytes: NonZeroUsize,
+    /// For all of a turn's attachments together.
+    pub attachment_bytes: usize,
     /// For each session.
     pub queued_turns: NonZeroU32,
     /// For all sessions together.
@@ -28,6 +33,7 @@ impl Default for Limits {
     fn default() -> Self {
         Self {
             prompt_bytes: const { NonZeroUsize::new(1 << 20).unwrap() },
+            attachment_bytes: 20 << 20,
             queued_turns: const { NonZeroU32::new(100).unwrap() },
             running_turns: const { NonZeroU32::new(1024).unwrap() },
             side_questions: const { NonZeroU32::new(32).unwrap() },
@@ -61,9 +67,23 @@ impl Limits {
         Ok(())
     }
 
-    /// Room for the largest prompt with every byte written as a six-byte JSON escape.
+    pub fn check_attachments(&self, attachments: &[Attachment]) -> Result<()> {
+        let (size, limit) = (attachments.iter().map(|file| file.content.len()).sum::<usize>(), self.attachment_bytes);
+        if size > limit {
+            return Err(Code::PayloadTooLarge
+                .because(format!("the attachments have {size} bytes, and `limits.attachmentBytes` is {limit}")));
+        }
+        if attachments.len() > MOST_ATTACHMENTS {
+            let detail = format!("a turn has at most {MOST_ATTACHMENTS} attachments");
+            return Err(Code::PayloadTooLarge.because(detail).hint("Send the rest with another turn."));
+        }
+        Ok(())
+    }
+
+    /// Room for the largest prompt with every byte written as a six-byte JSON escape, and for the attachments in base64.
     pub fn body_bytes(&self) -> usize {
-        self.prompt_bytes.get().saturating_mul(6).saturating_add(64 << 10)
+        let attachments = self.attachment_bytes.div_ceil(3).saturating_mul(4);
+        self.prompt_bytes.get().saturating_mul(6).saturating_add(attachments).saturating_add(64 << 10)
     }
 }
 

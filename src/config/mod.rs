@@ -14,6 +14,8 @@ mod provider;
 mod runtime;
 mod state_dir;
 mod tools;
+mod tuning;
+mod turn_provider;
 mod web;
 
 use std::path::PathBuf;
@@ -29,7 +31,7 @@ pub use exec::{CommandPattern, ExecMode, ExecSettings};
 pub use external::{HttpMethod, HttpToolSettings, Mcp, McpServer};
 pub use hooks::{Hook, HookEvent, Hooks, NativeEvent};
 pub use limits::{Limits, Seconds};
-pub use models::{AgentModel, ModelChoice, Models};
+pub use models::{AgentModel, COPILOT, ModelChoice, Models};
 pub use provider::{Api, Cost, ModelEntry, Provider};
 pub use runtime::{PoolSettings, RuntimeSettings};
 pub use state_dir::{StateDir, StateLock};

@@ -101,8 +101,9 @@ impl Lease {
             let (bound, _counted) = (opening == Opening::Resume, Counted::within(&METRICS.pool_sessions));
             self.seat().loaded = Some(Loaded { connection, binding, options_digest, bound, _counted });
             self.begin_work();
+            let late_params = options::late_params(&params);
             self.call(if bound { "session.resume" } else { "session.create" }, params).await?;
-            self.call("session.options.update", options::late_params()).await?;
+            self.call("session.options.update", late_params).await?;
             self.come_to_rest();
             Ok(self)
         });

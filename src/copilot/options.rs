@@ -3,11 +3,13 @@
 //! Left alone, the runtime behaves like the interactive CLI: it runs a repository's hook files, starts its MCP servers
 //! and offers its own tools. All of that is switched off here, by name.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::process::{ProcessSpec, empty_folder};
 use super::provider::Dialect;
 use crate::config::ModelChoice;
+use crate::records::Attachment;
 
 pub struct SessionOptions<'a> {
     pub process: &'a ProcessSpec,
@@ -80,14 +82,20 @@ pub fn bridged_tool(name: &str, description: &str, parameters: &Value) -> Value 
     json!({ "name": name, "description": description, "parameters": parameters, "overridesBuiltInTool": true, "skipPermission": true })
 }
 
-/// The switches that only `session.options.update` takes.
-pub fn late_params() -> Value {
+/// An attachment goes by value: given a path, the runtime would read it with Hangar's authority.
+pub fn blob(Attachment { label, content }: &Attachment) -> Value {
+    json!({ "type": "blob", "displayName": label.name, "mimeType": label.mime_type, "data": BASE64_STANDARD.encode(content) })
+}
+
+/// The switches that only `session.options.update` takes. Only its null clears an earlier turn's effort.
+pub fn late_params(params: &Value) -> Value {
     json!({
         "coauthorEnabled": false,
         "customAgentsLocalOnly": true,
         "includedBuiltinSkills": [],
         "installedPlugins": [],
         "manageScheduleEnabled": false,
+        "reasoningEffort": params["reasoningEffort"],
         "skipCustomInstructions": true,
     })
 }

@@ -2,12 +2,15 @@
 
 mod approvals;
 mod auth;
+mod auth_profiles;
 mod conversation;
+mod downloads;
 mod events;
 mod observe;
 mod openapi;
 mod operations;
 mod problem;
+mod providers;
 mod request;
 mod sessions;
 mod transcript;
@@ -51,6 +54,7 @@ fn routes(config: &mut ServiceConfig) {
     config.configure(sessions::routes).configure(turns::routes).configure(transcript::routes);
     config.configure(conversation::routes).service(usage::sum_usage);
     config.service(events::stream_events).configure(approvals::routes).configure(operations::routes);
+    config.configure(auth_profiles::routes).service(providers::list_providers).service(downloads::download_file);
 }
 
 pub fn server(app: App, listener: TcpListener) -> std::io::Result<Server> {

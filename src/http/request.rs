@@ -75,7 +75,7 @@ impl<T: DeserializeOwned + 'static> FromRequest for Body<T> {
                 request.app_data::<Hangar>().expect("the server registers the app").core.config.limits.body_bytes();
             let too_large = || {
                 Code::PayloadTooLarge
-                    .because(format!("the body is over {limit} bytes, which follows from `limits.promptBytes`"))
+                    .because(format!("the body is over {limit} bytes, which follows from `limits.promptBytes` and `limits.attachmentBytes`"))
             };
             if request.headers().get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok()) > Some(limit)
             {

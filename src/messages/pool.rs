@@ -6,7 +6,7 @@ use super::mailbox;
 use crate::copilot::lease::Lease;
 use crate::copilot::process::ProcessSpec;
 use crate::error::Result;
-use crate::records::SessionId;
+use crate::records::{AgentId, ProviderOffer, SessionId};
 
 /// Lends a session its seat in a process that fits. None means that the pool is full for now.
 #[derive(Message)]
@@ -26,4 +26,11 @@ pub struct Unload(pub SessionId);
 #[rtype("Result<()>")]
 pub struct CheckReady;
 
-mailbox!(PoolMailbox: Acquire, Unload, CheckReady);
+/// Asks every provider for its models, and the subscription with this agent's credential.
+#[derive(Message)]
+#[rtype("Result<Vec<ProviderOffer>>")]
+pub struct ListOffers {
+    pub agent: AgentId,
+}
+
+mailbox!(PoolMailbox: ListOffers, Acquire, Unload, CheckReady);

@@ -1,9 +1,13 @@
 //! What Hangar stores and shows, as plain data.
 
+mod attachment;
 mod audit;
+mod auth_profile;
+mod choices;
 mod compaction;
 mod event;
 mod ids;
+mod offer;
 mod page;
 mod session;
 mod transcript;
@@ -11,10 +15,14 @@ mod turn;
 mod usage;
 mod wait;
 
+pub use attachment::*;
 pub use audit::*;
+pub use auth_profile::*;
+pub use choices::*;
 pub use compaction::*;
 pub use event::*;
 pub use ids::*;
+pub use offer::*;
 pub use page::*;
 pub use session::*;
 pub use transcript::*;

@@ -1,11 +1,17 @@
 //! A turn: one prompt and what came of it.
 
+use std::path::PathBuf;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Compaction, SessionId, TurnId, TurnRef, Usage, UserId, WaitingOn};
+use super::{
+    Attachment, AttachmentLabel, Compaction, GivenSecret, ModelRequest, NewAttachment, ReasoningEffort, SessionId,
+    TurnId, TurnRef, TurnToken, Usage, UserId, WaitingOn,
+};
 use crate::error::Problem;
+use crate::vault::Sealed;
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -16,6 +22,8 @@ pub struct Turn {
     pub status: TurnStatus,
     pub mode: TurnMode,
     pub prompt: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attachments: Vec<AttachmentLabel>,
     pub model: String,
     /// The agent's last message, once the turn has ended.
     pub text: String,
@@ -64,6 +72,12 @@ impl Turn {
 #[serde(default)]
 pub struct TurnSettings {
     pub tools: ToolChoice,
+    pub reasoning_effort: Option<ReasoningEffort>,
+    pub use_logged_in_user: Option<bool>,
+    pub token: Option<TurnToken>,
+    pub copilot_home: Option<PathBuf>,
+    /// What the model's object form said of its provider.
+    pub provider: Option<Sealed>,
 }
 
 /// Narrows the tools that the configuration allows. It can never add one.
@@ -136,8 +150,23 @@ pub struct NewTurn {
     pub prompt: String,
     #[serde(default)]
     pub mode: TurnMode,
-    /// `provider/id`, for this turn alone.
-    pub model: Option<String>,
+    /// For this turn alone.
+    pub model: Option<ModelRequest>,
+    pub reasoning_effort: Option<ReasoningEffort>,
+    #[serde(default)]
+    #[schema(value_type = Vec<NewAttachment>)]
+    pub attachments: Vec<Attachment>,
+    /// For administrators: uses whoever is logged in under the `copilotHome`.
+    pub use_logged_in_user: Option<bool>,
+    /// For administrators: a Copilot token for this turn. It needs `profileId` and `profileVersion`.
+    pub git_hub_token: Option<GivenSecret>,
+    /// Names the token's account.
+    pub profile_id: Option<String>,
+    /// Changes when that account's token does.
+    pub profile_version: Option<String>,
+    /// For administrators: the runtime's folder, in place of the agent's.
+    #[schema(value_type = Option<String>)]
+    pub copilot_home: Option<PathBuf>,
     #[serde(default)]
     pub tools: ToolChoice,
 }

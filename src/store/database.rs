@@ -20,6 +20,7 @@ const MIGRATIONS: &[M] = &[
     M::up(include_str!("../../migrations/001_sessions.sql")),
     M::up(include_str!("../../migrations/002_tools.sql")),
     M::up(include_str!("../../migrations/003_usage.sql")),
+    M::up(include_str!("../../migrations/004_copilot.sql")),
 ];
 
 const READERS: usize = 8;

@@ -1,6 +1,8 @@
 //! The only place with SQL. Each submodule is plain functions over a connection (reads) or a [`Tx`] (writes).
 
+pub mod attachments;
 pub mod audit;
+pub mod auth_profiles;
 pub mod bindings;
 pub mod calls;
 mod columns;

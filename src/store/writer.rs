@@ -85,6 +85,11 @@ impl Writer {
         Self(connection)
     }
 
+    /// For the reads that come before any actor has started.
+    pub fn connection(&self) -> &Connection {
+        &self.0
+    }
+
     /// Runs the jobs in order. No sender is answered before its job's notices are published.
     pub fn commit(&mut self, jobs: Vec<Job>, streams: &Streams) {
         let started = Instant::now();

@@ -31,5 +31,6 @@ mod web_fetch;
 
 pub use catalogue::Toolbox;
 pub use context::{Call, Gate, TurnContext};
+pub use fs::open_in_workspace;
 pub use gate::TurnGate;
 pub use tool::*;

@@ -1,5 +1,6 @@
 //! The ClientPool: shares runtime processes between sessions, and keeps their number and age bounded.
 
+mod offers;
 mod runtime;
 
 use std::cell::RefCell;
@@ -11,17 +12,15 @@ use std::time::{Duration, Instant};
 use actix::prelude::*;
 use tokio::sync::Mutex;
 
+use super::credentials;
 use super::supervisor::{Child, Node};
-use crate::config::ModelChoice;
-use crate::copilot::auth::Auth;
 use crate::copilot::lease::{Lease, Seat};
 use crate::copilot::locate::Locator;
 use crate::copilot::process::ProcessSpec;
 use crate::error::{Code, Result};
 use crate::messages::Core;
 use crate::messages::pool::{Acquire, CheckReady, Unload};
-use crate::records::{AgentId, SessionId};
-use crate::secret::Secret;
+use crate::records::{AgentId, SessionId, TurnSettings};
 use runtime::Member;
 
 const LONGEST_SWEEP_INTERVAL: Duration = Duration::from_secs(5);
@@ -74,11 +73,17 @@ impl ClientPool {
 
     /// Has a process ready for the default agent's first turn.
     fn warm(&mut self, context: &mut Context<Self>) {
-        let (config, main) = (self.core.config.clone(), AgentId::main());
-        let Ok(agent) = config.agents.get(&main) else { return };
-        let auth = |model: ModelChoice| Auth::choose(&model, Secret::from_env);
-        let auth = config.models.choose(agent.model()).map_or(Auth::Offline, auth);
-        self.find_room(&ProcessSpec { home: agent.copilot_home(&self.core.state), auth, only_for: None }, context);
+        let core = self.core.clone();
+        let process = async move {
+            let (main, settings) = (AgentId::main(), TurnSettings::default());
+            let agent = core.config.agents.get(&main).expect("the agent `main` always exists");
+            let chosen = async {
+                credentials::for_model(&core, agent, &settings, &core.config.models.choose(agent.model())?).await
+            };
+            // A bad credential is for a turn to report. Any process shows whether the runtime starts.
+            chosen.await.unwrap_or_else(|_| credentials::offline(&core, agent, &settings))
+        };
+        context.spawn(process.into_actor(self).map(|process, pool, context| drop(pool.find_room(&process, context))));
     }
 
     /// A process that can take one more session: one with a free seat, one with an idle session to unload, or a new one.

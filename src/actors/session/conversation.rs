@@ -3,10 +3,12 @@
 use futures_util::future::LocalBoxFuture;
 use serde_json::{Value, json};
 
+use crate::copilot::auth::Auth;
 use crate::copilot::connection::Events;
 use crate::copilot::events::Failure;
 use crate::copilot::lease::Lease;
 use crate::copilot::proxy::OpenRoute;
+use crate::copilot::refusal;
 use crate::error::{Code, Problem, Result};
 use crate::messages::Core;
 use crate::records::{Binding, Event, Turn};
@@ -21,6 +23,9 @@ pub struct Conversation<'a> {
     pub core: &'a Core,
     pub turn: &'a Turn,
     pub first_prompt: String,
+    /// They go with the first prompt.
+    pub attachments: Vec<Value>,
+    pub auth: Auth,
     /// A new conversation's binding, and why it replaces one that had a history.
     pub unbound: Option<(Binding, Option<String>)>,
 }
@@ -53,7 +58,11 @@ impl Conversation<'_> {
 
     fn send(&mut self, prompt: &str, mode: &str) -> Sending {
         self.lease.begin_work();
-        Box::pin(self.lease.call("session.send", json!({ "prompt": prompt, "mode": mode })))
+        let mut params = json!({ "prompt": prompt, "mode": mode });
+        if !self.attachments.is_empty() {
+            params["attachments"] = std::mem::take(&mut self.attachments).into();
+        }
+        Box::pin(self.lease.call("session.send", params))
     }
 
     pub fn respond(&mut self, response: Response) -> Sending {
@@ -89,7 +98,8 @@ impl Conversation<'_> {
     /// The proxy has seen what the provider really said, where the runtime has only seen the proxy.
     pub fn explain(&mut self, failure: Failure) -> Problem {
         let message = self.core.secrets.mask(self.lease.route().mask(failure.message));
-        self.provider.0.as_ref().and_then(OpenRoute::last_fault).unwrap_or_else(|| Code::RuntimeError.because(message))
+        let refused = || refusal::explain(Code::RuntimeError.because(message), failure.status_code, &self.auth);
+        self.provider.0.as_ref().and_then(OpenRoute::last_fault).unwrap_or_else(refused)
     }
 }
 

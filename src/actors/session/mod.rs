@@ -3,6 +3,7 @@
 //! The queue is the `turns` table, and the actor keeps no state of its own. A handler writes to the store and signals
 //! the worker; the worker asks the store what to do next. A restart therefore needs no special case.
 
+mod choices;
 mod compaction;
 mod conversation;
 mod exchange;
@@ -38,7 +39,7 @@ use crate::messages::mirror::MirrorMailbox;
 use crate::messages::pool::PoolMailbox;
 use crate::messages::registry::RegistryMailbox;
 use crate::messages::session::{AbortTurn, Compact, DeleteSession, SubmitTurn};
-use crate::records::{NewTurn, Payer, SessionId, Turn, TurnKind, TurnMode, TurnSettings};
+use crate::records::{NewTurn, Payer, SessionId, Turn, TurnKind, TurnMode};
 use crate::store::turns::{self, Submission};
 use crate::store::{Created, sessions, usage};
 use crate::tools::Toolbox;
@@ -94,11 +95,11 @@ impl SessionActor {
         let config = &self.services.core.config;
         let patterns = request.tools.allow.iter().chain(&request.tools.deny);
         self.services.toolbox.check_patterns(patterns, config).map_err(|why| Code::InvalidRequest.because(why))?;
-        let agent = config.agents.get(&target.session.agent)?;
-        let model = request.model.as_deref().or(target.session.model.as_deref()).unwrap_or(agent.model()).to_owned();
-        config.models.choose(&model)?;
+        if kind == TurnKind::SideQuestion && !request.attachments.is_empty() {
+            return Err(Code::InvalidRequest.because("a side question has no attachments"));
+        }
+        let (model, settings) = choices::settle(&self.services.core, &target, &request)?;
 
-        let settings = TurnSettings { tools: request.tools.clone() };
         Ok(Submission { session: self.id.clone(), sender: target.caller, kind, request, model, settings, idempotency })
     }
 

@@ -6,21 +6,20 @@ use serde_json::{Value, json};
 
 use super::Services;
 use super::conversation::{Conversation, ProviderLink};
+use crate::actors::credentials;
 use crate::config::HookEvent;
-use crate::copilot::auth::Auth;
 use crate::copilot::connection::HookServer;
 use crate::copilot::lease::{Lease, Opening};
 use crate::copilot::options::{self, SessionOptions};
 use crate::copilot::process::ProcessSpec;
-use crate::copilot::prompt;
+use crate::copilot::{prompt, refusal, tuning};
 use crate::error::{Code, Problem, Result};
 use crate::files::off_thread;
 use crate::messages::Ask;
 use crate::messages::pool::Acquire;
 use crate::records::{Binding, RuntimeSessionId, SessionId, Turn};
-use crate::secret::Secret;
 use crate::store::turns::Claim;
-use crate::store::{bindings, transcript};
+use crate::store::{attachments, bindings, transcript};
 use crate::tools::{Gate, TurnContext, TurnGate, hooks, presentation};
 use crate::workspace;
 
@@ -47,20 +46,19 @@ pub struct Plan<'a> {
 
 impl<'a> Plan<'a> {
     /// With no system prompt, tools or hooks.
-    pub fn bare(services: &'a Services, Claim { turn, .. }: &'a Claim, context: &'a TurnContext) -> Self {
-        let auth = Auth::choose(&context.model, Secret::from_env);
-        Self {
+    pub async fn bare(services: &'a Services, Claim { turn, .. }: &'a Claim, context: &'a TurnContext) -> Result<Self> {
+        Ok(Self {
             services,
             turn,
             context,
             seat: turn.session_id.clone(),
-            process: ProcessSpec { home: context.agent().copilot_home(&context.state), auth, only_for: None },
+            process: credentials::for_model(&services.core, context.agent(), &turn.settings, &context.model).await?,
             system_prompt: String::new(),
             tools: Vec::new(),
             hook_server: None,
             advised: None,
             continuation: None,
-        }
+        })
     }
 
     pub async fn new(
@@ -87,7 +85,7 @@ impl<'a> Plan<'a> {
             tools,
             hook_server: hooks::runtime_hooks(context),
             advised,
-            ..Self::bare(services, claim, context)
+            ..Self::bare(services, claim, context).await?
         })
     }
 
@@ -175,6 +173,17 @@ impl<'a> Plan<'a> {
         }
     }
 
+    /// A parked turn has sent its attachments already.
+    async fn attachments(&self) -> Result<Vec<Value>> {
+        if self.turn.attachments.is_empty() || self.continuation.is_some() {
+            return Ok(Vec::new());
+        }
+        let (turn, labels) = (self.turn.id.clone(), self.turn.attachments.clone());
+        let read =
+            move |connection: &_| Ok(attachments::load(connection, &turn, labels)?.iter().map(options::blob).collect());
+        self.services.core.db.read(read).await
+    }
+
     async fn acquire(&self) -> Result<Lease> {
         let lease = loop {
             match self.services.pool.ask(Acquire { session: self.seat.clone(), process: self.process.clone() }).await? {
@@ -182,17 +191,13 @@ impl<'a> Plan<'a> {
                 None => tokio::time::sleep(POOL_FULL_PAUSE).await,
             }
         };
-        if matches!(self.process.auth, Auth::LoggedInUser)
-            && lease.connection.call("auth.getStatus", json!({})).await?["isAuthenticated"] != true
-        {
-            return Err(Code::CopilotAuthMissing
-                .because("no GitHub token is set, and nobody is logged in to Copilot for this agent"));
-        }
+        self.process.auth.confirm(&lease.connection).await?;
         Ok(lease)
     }
 
     async fn load(&self, mut lease: Lease, opening: Opening, binding: &Binding) -> Result<Conversation<'a>> {
         let Self { services, turn, context: TurnContext { model, .. }, process, system_prompt, tools, .. } = self;
+        let attachments = self.attachments().await?;
         let hook_server = self.hook_server.clone();
         let route =
             model.provider.as_ref().map(|provider| services.proxy.open(lease.route(), &model.provider_id, provider));
@@ -204,7 +209,10 @@ impl<'a> Plan<'a> {
             hooks: hook_server.is_some(),
             provider_url: route.as_ref().map(|route| route.url.as_str()),
         };
-        let lease = lease.load(opening, binding.clone(), options.to_params()).await?;
+        let mut params = options.to_params();
+        tuning::apply(&mut params, self.context.agent(), &turn.settings, model);
+        let lease = lease.load(opening, binding.clone(), params).await;
+        let lease = lease.map_err(|problem| refusal::explain(problem, None, &process.auth))?;
         lease.connection.serve_hooks(&binding.runtime_id, hook_server);
         Ok(Conversation {
             events: lease.connection.listen(&binding.runtime_id),
@@ -213,6 +221,8 @@ impl<'a> Plan<'a> {
             core: &services.core,
             turn,
             first_prompt: self.message().into(),
+            attachments,
+            auth: process.auth.clone(),
             unbound: None,
         })
     }

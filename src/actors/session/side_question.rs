@@ -169,7 +169,7 @@ async fn ask_runtime(
     pass_on: impl Fn(&str),
 ) -> Result<String> {
     let seat = SpareSeat(actor, SessionId::generate());
-    let mut conversation = Plan::bare(&actor.services, claim, turn).open_blank(seat.1.clone()).await?;
+    let mut conversation = Plan::bare(&actor.services, claim, turn).await?.open_blank(seat.1.clone()).await?;
     conversation.events.hear_everything();
     conversation.lease.begin_work();
     let mut reply = pin!(conversation.lease.call_slow("session.ui.ephemeralQuery", json!({ "question": message })));

@@ -5,13 +5,13 @@ use std::rc::Rc;
 use futures_util::future::OptionFuture;
 use serde_json::json;
 
-use super::SessionActor;
 use super::compaction::Background;
 use super::exchange::Exchange;
 use super::host::TurnHost;
 use super::plan::Plan;
 use super::scribe::Scribe;
 use super::slots::Slot;
+use super::{SessionActor, choices};
 use crate::config::HookEvent;
 use crate::copilot::prompt;
 use crate::error::{Code, Problem, Result};
@@ -62,12 +62,12 @@ pub fn ending_for(problem: Problem) -> Ending {
 
 pub fn context(actor: &SessionActor, Claim { turn, session, sender, .. }: &Claim) -> Result<TurnContext> {
     let core = &actor.services.core;
-    core.config.agents.get(&session.agent)?;
+    let agent = core.config.agents.get(&session.agent)?;
     Ok(TurnContext {
         sender: sender.clone(),
         session: session.clone(),
         turn_id: turn.id.clone(),
-        model: core.config.models.choose(&turn.model)?,
+        model: choices::model(core, agent, &turn.model, &turn.settings)?,
         config: core.config.clone(),
         state: core.state.clone(),
         client: core.client.clone(),

@@ -41,6 +41,7 @@ impl Submission {
             status: TurnStatus::Running,
             mode: self.request.mode,
             prompt: self.request.prompt.clone(),
+            attachments: Vec::new(),
             model: self.model.clone(),
             text: String::new(),
             usage: Usage::default(),

@@ -27,6 +27,7 @@ fn read(row: &Row) -> rusqlite::Result<Turn> {
         status: row.get("status")?,
         mode: row.get("mode")?,
         prompt: row.get("prompt")?,
+        attachments: row.get::<_, Json<_>>("attachments")?.0,
         model: row.get("model")?,
         text: row.get("text")?,
         usage: row.get::<_, Json<_>>("usage")?.0,

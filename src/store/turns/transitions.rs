@@ -11,7 +11,7 @@ use crate::records::{
 };
 use crate::store::columns::{Fetch, Json, Time};
 use crate::store::idempotency::Key;
-use crate::store::{Created, Tx, bindings, calls, events, sessions, waits};
+use crate::store::{Created, Tx, attachments, bindings, calls, events, sessions, waits};
 use crate::streams::Notice;
 
 pub struct Submission {
@@ -39,6 +39,11 @@ pub fn accept(tx: &mut Tx, submission: &Submission, most_queued: u32) -> Result<
         && request.mode != TurnMode::Interrupt
         && waits::may_answer(sender, turn)
     {
+        if !request.attachments.is_empty() {
+            return Err(
+                Code::AnswerUnusable.because("this prompt answers a question, and an answer has no attachments")
+            );
+        }
         waits::answer(tx, question, &request.prompt, sender)?;
         key.spend(tx, &turn.id, session)?;
         return get(tx, session, &turn.id).map(Created::Now);
@@ -57,6 +62,7 @@ pub fn accept(tx: &mut Tx, submission: &Submission, most_queued: u32) -> Result<
          VALUES (?, ?, 'queued', ?, ?, ?, ?, ?, ?, ?)",
         (&id, session, request.mode, model, &sender.id, Time(tx.now), &request.prompt, Json(settings), kind),
     )?;
+    attachments::add(tx, &id, &request.attachments)?;
     key.spend(tx, &id, session)?;
     let turn = get(tx, session, &id)?;
     Ok(Created::Now(if aside { start(tx, turn, None)? } else { turn }))
@@ -108,11 +114,11 @@ pub fn claim(tx: &mut Tx, session: &SessionId, has_slot: bool) -> Result<Work> {
     Ok(Work::Run(Claim { steers, turn, session, binding, sender: Caller::owner(), settled }.into()))
 }
 
-/// Joins the queued steers to a running turn. One with another sender, model or settings keeps its place in the queue.
+/// Joins the queued steers to a running turn. One with attachments, or another sender, model or settings, stays queued.
 pub fn join_steers(tx: &mut Tx, host: &Turn) -> Result<Vec<Turn>> {
     let sql = format!(
         "SELECT * FROM {OPEN} AND status = 'queued' AND mode = 'steer' AND sender = ?2 AND model = ?3 AND settings = ?4
-         ORDER BY ordinal"
+         AND attachments = '[]' ORDER BY ordinal"
     );
     let steers = tx.all(&sql, (&host.session_id, &host.sender, &host.model, Json(&host.settings)), read)?;
     let joined = steers.into_iter().map(|steer| start(tx, steer, Some(host.id.clone()))).collect::<Result<_>>()?;

@@ -12,6 +12,8 @@ mod search;
 mod walk;
 mod write;
 
+use std::fs::File;
+use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -19,14 +21,23 @@ use async_trait::async_trait;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use self::jail::Jail;
-use super::{Call, Effect, Tool, ToolResult, ToolSpec, TurnContext, arguments, blocking};
+use self::jail::{At, Jail};
+use super::{Call, Effect, Tool, ToolError, ToolResult, ToolSpec, TurnContext, arguments, blocking};
+use crate::error::{Code, Problem};
 
 const BOM: &[u8] = "\u{feff}".as_bytes();
 const LONGEST_READ: Duration = Duration::from_secs(60);
 
 pub fn tools() -> [Rc<dyn Tool>; 6] {
     [read::tool(), write::tool(), edit::tool(), apply_patch::tool(), grep::tool(), glob::tool()]
+}
+
+/// Opens a file for a person, by the rules that bind a model. Returns its size too.
+pub fn open_in_workspace(workspace: &Path, path: &str) -> Result<(File, u64), Problem> {
+    let open = || Jail::open(workspace, blocking::Stop::default())?.find(path)?.open().at(path);
+    // What follows the cause is advice for a model.
+    let refused = |ToolError(why)| Code::NotFound.because(why.split(". ").next().unwrap_or_default());
+    open().map(|(file, metadata)| (file, metadata.len())).map_err(refused)
 }
 
 /// A tool that is a blocking function of its arguments, and reaches files only through the jail.

@@ -10,6 +10,7 @@ use serde_json::json;
 
 use super::jail::{At, Jail};
 use super::{BOM, FileTool, is_binary, without_ending};
+use crate::records::image_type;
 use crate::secret::Secrets;
 use crate::tools::excerpt::{PAGE_BYTES, mask_unfinished, window};
 use crate::tools::{Effect, Group, Image, Tool, ToolOutput, ToolResult, ToolSpec, TurnContext};
@@ -68,16 +69,6 @@ fn work(jail: &Jail, turn: &TurnContext, Arguments { path, offset, limit }: Argu
             let (first, limit) = (offset.unwrap_or(1).max(1), limit.map_or(PAGE_LINES, NonZeroUsize::get));
             Ok(page(reader, first, limit, &turn.secrets).at(&path)?.into())
         }
-    }
-}
-
-fn image_type(start: &[u8]) -> Option<&'static str> {
-    match start {
-        [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
-        [0xff, 0xd8, 0xff, ..] => Some("image/jpeg"),
-        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => Some("image/gif"),
-        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Some("image/webp"),
-        _ => None,
     }
 }
 

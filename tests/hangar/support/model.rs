@@ -6,6 +6,8 @@
 #![allow(dead_code, reason = "each target that includes this file uses a part")]
 
 // Spelled out, since a file included by path looks for its modules beside itself.
+#[path = "model/copilot.rs"]
+pub mod copilot;
 #[path = "model/reply.rs"]
 pub mod reply;
 
@@ -17,7 +19,7 @@ use std::time::Duration;
 use actix_web::http::header::HeaderMap;
 use actix_web::{App, HttpRequest, HttpResponse, HttpServer, web};
 use bytes::Bytes;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::sync::{oneshot, watch};
 
 pub use reply::Reply;
@@ -52,8 +54,8 @@ impl Model {
             App::new()
                 .app_data(data.clone())
                 .app_data(web::PayloadConfig::new(256 << 20))
-                .route("/copilot_internal/user", web::get().to(copilot_user))
-                .route("/chat/completions", web::post().to(answer))
+                .configure(copilot::routes)
+                .route("/chat/completions", web::post().to(answer_subscriber))
                 .route("/v1/{other:.*}", web::route().to(answer))
         };
         std::thread::spawn(move || {
@@ -188,12 +190,11 @@ impl Request {
     }
 }
 
-async fn copilot_user(state: web::Data<State>) -> HttpResponse {
-    HttpResponse::Ok().json(json!({
-        "login": "octocat",
-        "copilot_plan": "individual",
-        "endpoints": { "api": state.origin, "telemetry": state.origin },
-    }))
+async fn answer_subscriber(state: web::Data<State>, http: HttpRequest, body: Bytes) -> HttpResponse {
+    match copilot::refusal(&http) {
+        Some(refusal) => refusal,
+        None => answer(state, http, body).await,
+    }
 }
 
 async fn answer(state: web::Data<State>, http: HttpRequest, body: Bytes) -> HttpResponse {

@@ -149,6 +149,15 @@ impl Site {
         files_under(&self.path(relative))
     }
 
+    /// Looks in the state folder, the home folder and the log.
+    #[track_caller]
+    pub fn assert_in_no_file(&self, secret: &str) {
+        for file in [self.files("var"), self.files("home"), self.files("hangar.log")].concat() {
+            let content = fs::read(&file).unwrap_or_default();
+            assert!(memchr::memmem::find(&content, secret.as_bytes()).is_none(), "in {file:?}");
+        }
+    }
+
     /// The runtime's event logs for an agent, one for each runtime session.
     pub fn event_logs(&self, agent: &str) -> Vec<PathBuf> {
         let mut files = self.files(&format!("var/state/agents/{agent}/copilot/session-state"));

@@ -1,0 +1,75 @@
+//! Gathers what the credential order needs from the turn, the agent and the store, and says which process fits.
+
+use crate::config::{Agent, ModelChoice};
+use crate::copilot::auth::{self, Auth, Source, Wishes};
+use crate::copilot::process::ProcessSpec;
+use crate::error::{Code, Result};
+use crate::messages::Core;
+use crate::records::{AuthProfileId, TurnSettings, TurnToken};
+use crate::secret::{Secret, digest};
+use crate::store::{Connection, auth_profiles};
+use crate::vault::Vault;
+
+pub async fn for_model(
+    core: &Core,
+    agent: Agent<'_>,
+    settings: &TurnSettings,
+    model: &ModelChoice,
+) -> Result<ProcessSpec> {
+    match model.provider {
+        Some(_) => Ok(offline(core, agent, settings)),
+        None => subscribed(core, agent, settings).await,
+    }
+}
+
+/// The process for the agent's custom providers.
+pub fn offline(core: &Core, agent: Agent, settings: &TurnSettings) -> ProcessSpec {
+    let home = settings.copilot_home.clone().unwrap_or_else(|| agent.copilot_home(&core.state));
+    ProcessSpec { home, auth: Auth::Offline, only_for: None }
+}
+
+/// The process for the agent's Copilot subscription.
+pub async fn subscribed(core: &Core, agent: Agent<'_>, settings: &TurnSettings) -> Result<ProcessSpec> {
+    let token = settings.token.as_ref().map(|given| turn_token(core, given)).transpose()?;
+    let agent_is_logged_in = token.is_none() && agent.setting(|agent| &agent.use_logged_in_user) == Some(&true);
+    let wishes = Wishes {
+        use_logged_in_user: settings.use_logged_in_user.unwrap_or(agent_is_logged_in),
+        token,
+        profile: agent.setting(|agent| &agent.auth_profile),
+    };
+    let auth = match wishes.choose(|name| std::env::var(name).ok()) {
+        Source::Ready(auth) => auth,
+        Source::Profile(id) => Auth::of_profile(id.as_str().into(), profile_token(core, id).await?),
+    };
+    if let Auth::Token { token, profile_id, .. } = &auth {
+        auth::usable(token, &format!("the token {profile_id}"))?;
+    }
+    Ok(ProcessSpec { auth, ..offline(core, agent, settings) })
+}
+
+fn turn_token(core: &Core, given: &TurnToken) -> Result<Auth> {
+    let token = core.vault.open(TurnToken::PURPOSE, &given.token)?;
+    // Two tokens never share a process, whatever versions their senders give them.
+    let profile_version = digest([&given.profile_version, token.expose()]);
+    Ok(Auth::Token { token, profile_id: given.profile_id.clone(), profile_version })
+}
+
+async fn profile_token(core: &Core, id: &AuthProfileId) -> Result<Secret> {
+    let wanted = id.clone();
+    let sealed = core.db.read(move |connection| auth_profiles::token(connection, &wanted)).await?.ok_or_else(|| {
+        let hint =
+            format!("Store it with `PUT /v1/auth-profiles/{}`, or change the agent's `authProfile`.", id.as_str());
+        Code::CopilotAuthMissing.because(format!("{} does not exist", id.purpose())).hint(hint)
+    })?;
+    core.vault.open(&id.purpose(), &sealed)
+}
+
+/// Opens each stored token, so that it is masked before its first use. With a wrong key, the rest of Hangar still works.
+pub fn mask_stored(connection: &Connection, vault: &Vault) -> Result<()> {
+    for (id, sealed) in auth_profiles::tokens(connection)? {
+        if let Err(problem) = vault.open(&id.purpose(), &sealed) {
+            tracing::error!(%problem, hint = problem.hint, "cannot use an auth profile");
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,80 @@
+//! A file that comes with a prompt. Its content decides what it is, whatever its sender calls it.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+const LONGEST_NAME: usize = 255;
+
+/// A PNG, JPEG, GIF or WebP image, a PDF, or text in UTF-8.
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct NewAttachment {
+    /// A label for the model. It is never used as a path.
+    pub name: String,
+    /// The content, in base64.
+    pub data: String,
+    /// Not needed: the content decides.
+    pub mime_type: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(try_from = "NewAttachment", into = "NewAttachment")]
+pub struct Attachment {
+    pub label: AttachmentLabel,
+    pub content: Bytes,
+}
+
+/// What a turn shows of an attachment.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AttachmentLabel {
+    pub name: String,
+    pub mime_type: String,
+    pub bytes: usize,
+}
+
+impl TryFrom<NewAttachment> for Attachment {
+    type Error = String;
+
+    fn try_from(NewAttachment { name, mut data, .. }: NewAttachment) -> Result<Self, String> {
+        if !(1..=LONGEST_NAME).contains(&name.len()) || name.contains(char::is_control) {
+            return Err(format!("`name` is one line of 1 to {LONGEST_NAME} bytes"));
+        }
+        // The `base64` command wraps its lines.
+        if data.contains('\n') {
+            data = data.lines().collect();
+        }
+        let decoded = BASE64_STANDARD.decode(data).map_err(|error| format!("`data` is not base64: {error}"))?;
+        let mut content = Bytes::from(decoded);
+        if content.starts_with("\u{feff}".as_bytes()) {
+            content = content.slice(3..);
+        }
+        let mime_type = match image_type(&content) {
+            Some(image) => image,
+            None if content.is_empty() => return Err(format!("{name} is empty")),
+            None if content.starts_with(b"%PDF-") => "application/pdf",
+            None if !content.contains(&0) && str::from_utf8(&content).is_ok() => "text/plain",
+            None => return Err(format!("{name} is not a PNG, JPEG, GIF or WebP image, a PDF or UTF-8 text")),
+        };
+        Ok(Self { label: AttachmentLabel { name, mime_type: mime_type.into(), bytes: content.len() }, content })
+    }
+}
+
+impl From<Attachment> for NewAttachment {
+    fn from(Attachment { label, content }: Attachment) -> Self {
+        Self { name: label.name, data: BASE64_STANDARD.encode(content), mime_type: Some(label.mime_type) }
+    }
+}
+
+/// The media type of an image that models take, from its first bytes.
+pub fn image_type(start: &[u8]) -> Option<&'static str> {
+    match start {
+        [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
+        [0xff, 0xd8, 0xff, ..] => Some("image/jpeg"),
+        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => Some("image/gif"),
+        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Some("image/webp"),
+        _ => None,
+    }
+}

@@ -1,0 +1,51 @@
+//! An auth profile: a Copilot token that Hangar stores under a name.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{GivenSecret, UserId};
+
+/// `github-copilot:<name>`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(try_from = "String")]
+pub struct AuthProfileId(String);
+
+impl AuthProfileId {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// Its name in a sentence, and the purpose that its token is sealed for.
+    pub fn purpose(&self) -> String {
+        format!("the auth profile {}", self.0)
+    }
+}
+
+impl TryFrom<String> for AuthProfileId {
+    type Error = &'static str;
+
+    fn try_from(id: String) -> Result<Self, Self::Error> {
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.@".contains(c);
+        match id.strip_prefix("github-copilot:") {
+            Some(name) if (1..=64).contains(&name.len()) && name.chars().all(is_plain) => Ok(Self(id)),
+            _ => Err("an auth profile's id is `github-copilot:` and 1 to 64 letters, digits, `-`, `_`, `.` and `@`"),
+        }
+    }
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AuthProfile {
+    pub id: AuthProfileId,
+    pub updated_by: UserId,
+    #[schema(value_type = String, format = DateTime)]
+    pub updated_at: Timestamp,
+}
+
+#[derive(Debug, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewAuthProfile {
+    /// It is stored encrypted, and never returned.
+    pub token: GivenSecret,
+}
