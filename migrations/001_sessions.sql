@@ -81,7 +81,7 @@ CREATE TABLE idempotency (
     key         TEXT NOT NULL,
     body_digest TEXT NOT NULL,
     resource_id TEXT NOT NULL,
-    session_id  TEXT NOT NULL REFERENCES sessions (id) ON DELETE CASCADE,
+    session_id  TEXT REFERENCES sessions (id) ON DELETE CASCADE,
     PRIMARY KEY (caller, target, key)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX idempotency_by_session ON idempotency (session_id);

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use bytes::{Bytes, BytesMut};
 use parking_lot::Mutex;
-use tokio::sync::{Notify, mpsc};
+use tokio::sync::{Notify, broadcast, mpsc};
 use tokio_util::sync::CancellationToken;
 
 use crate::metrics::{Counted, METRICS};
@@ -23,11 +23,14 @@ pub enum Notice {
     Event(SessionId, StoredEvent),
     TurnChanged(Arc<Turn>),
     SessionDeleted(SessionId),
+    /// The digests of tokens that no longer allow what they did.
+    RightsChanged(Vec<String>),
     Used(Usage),
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Streams {
+    rights_changes: broadcast::Sender<Vec<String>>,
     audiences: Arc<Mutex<HashMap<SessionId, Audience>>>,
     closed: CancellationToken,
 }
@@ -62,7 +65,23 @@ pub fn encode(event: &StoredEvent) -> String {
     format!("id: {}\nevent: {}\ndata: {}\n\n", event.seq, event.kind, event.data)
 }
 
+impl Default for Streams {
+    fn default() -> Self {
+        Self {
+            rights_changes: broadcast::Sender::new(256),
+            audiences: Arc::default(),
+            closed: CancellationToken::new(),
+        }
+    }
+}
+
 impl Streams {
+    /// Resolves at the next change to a token's rights, or where so many have changed that it cannot tell.
+    pub fn rights_change(&self, digest: String) -> impl Future<Output = ()> + use<> {
+        let mut changes = self.rights_changes.subscribe();
+        async move { while changes.recv().await.is_ok_and(|digests| !digests.contains(&digest)) {} }
+    }
+
     pub fn subscribe(&self, session: &SessionId) -> Reader {
         let inbox =
             Arc::new(Inbox { backlog: Mutex::default(), arrived: Notify::new(), ended: self.closed.child_token() });
@@ -92,6 +111,7 @@ impl Streams {
                 }
             }
             Notice::Used(_) => {}
+            Notice::RightsChanged(digests) => drop(self.rights_changes.send(digests)),
             Notice::SessionDeleted(session) => {
                 let audience = self.audiences.lock().remove(&session);
                 audience.iter().flat_map(|audience| &audience.readers).for_each(|inbox| inbox.ended.cancel());

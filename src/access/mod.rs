@@ -1,54 +1,49 @@
 //! Who is calling, and what they may do.
 
 mod owner;
+mod roles;
+
+use serde::Serialize;
+use utoipa::ToSchema;
 
 pub use owner::OwnerToken;
+pub use roles::{Rights, Roles, SandboxRule, Scope};
 
 use crate::error::{Code, Result};
-use crate::records::{Session, UserId};
+use crate::records::{AgentId, Bearer, Session, TokenId, UserId, WorkspaceKind};
 
-#[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
-pub enum Scope {
-    #[strum(serialize = "operator.read")]
-    Read,
-    /// Writing in one's own sessions.
-    #[strum(serialize = "operator.sessions.write")]
-    SessionsWrite,
-    /// Writing in anyone's session.
-    #[strum(serialize = "operator.write")]
-    Write,
-    #[strum(serialize = "operator.approvals")]
-    Approvals,
-    #[strum(serialize = "operator.metrics")]
-    Metrics,
-    #[strum(serialize = "operator.admin")]
-    Admin,
-}
-
-impl Scope {
-    fn includes(self, other: Self) -> bool {
-        self == other || self == Self::Admin || (self, other) == (Self::Write, Self::SessionsWrite)
-    }
-}
-
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct Caller {
     pub id: UserId,
     pub role: String,
-    scopes: Vec<Scope>,
+    #[serde(flatten)]
+    rights: Rights,
+    /// None for the owner.
+    #[serde(skip)]
+    pub token: Option<TokenId>,
 }
 
 impl Caller {
     pub fn owner() -> Self {
-        Self { id: "owner".into(), role: "admin".into(), scopes: vec![Scope::Admin] }
+        Self {
+            id: "owner".into(),
+            role: "admin".into(),
+            rights: Rights { scopes: vec![Scope::Admin], ..Rights::default() },
+            token: None,
+        }
+    }
+
+    /// A role that the configuration no longer has grants nothing.
+    pub fn bearing(Bearer { user, role, token }: Bearer, roles: &Roles) -> Self {
+        Self { id: user, rights: roles.get(&role).unwrap_or_default(), role, token: Some(token) }
     }
 
     pub fn is_owner(&self) -> bool {
-        self.id.as_str() == "owner"
+        self.token.is_none()
     }
 
     pub fn has(&self, wanted: Scope) -> bool {
-        self.scopes.iter().any(|scope| scope.includes(wanted))
+        self.rights.scopes.iter().any(|scope| scope.includes(wanted))
     }
 
     pub fn require(&self, scope: Scope) -> Result<()> {
@@ -58,8 +53,35 @@ impl Caller {
         }
     }
 
+    pub fn requires_sandbox(&self) -> bool {
+        self.rights.sandbox == SandboxRule::Required
+    }
+
+    /// The person whose own and shared sessions are all that this caller sees. None where the caller sees every session.
+    pub fn limited_to(&self) -> Option<UserId> {
+        (!self.has(Scope::Read)).then(|| self.id.clone())
+    }
+
+    pub fn require_agent(&self, agent: &AgentId) -> Result<()> {
+        match self.rights.agents.as_ref().is_none_or(|agents| agents.contains(agent)) {
+            true => Ok(()),
+            false => Err(Code::Forbidden.because(format!("the role {} may not use the agent {agent}", self.role))),
+        }
+    }
+
+    pub fn require_creator(&self, session: &Session) -> Result<()> {
+        match session.created_by == self.id || self.has(Scope::Admin) {
+            true => Ok(()),
+            false => Err(Code::Forbidden.because("only the session's creator or an administrator may do this")),
+        }
+    }
+
     pub fn write_in(&self, session: Session) -> Result<Writable> {
         self.require(if session.created_by == self.id { Scope::SessionsWrite } else { Scope::Write })?;
+        self.require_agent(&session.agent)?;
+        if self.requires_sandbox() && session.workspace.kind == WorkspaceKind::InPlace {
+            return Err(Code::Forbidden.because(format!("the role {} works only in private workspaces", self.role)));
+        }
         Ok(Writable { session, caller: self.clone() })
     }
 }

@@ -138,9 +138,13 @@ async fn create(core: Core, CreateSession { caller, request, idempotency }: Crea
     let Core { config, state, db, .. } = core;
     let session = off_thread(move || {
         let (id, agent_id) = (SessionId::generate(), request.agent.unwrap_or_else(AgentId::main));
+        caller.require_agent(&agent_id)?;
         let agent = config.agents.get(&agent_id)?;
         request.model.as_deref().map(|model| config.models.choose(model)).transpose()?;
-        let workspace = workspace::choose(&id, request.workspace_path.as_deref(), agent, &config, &state)?;
+        let workspace = match caller.requires_sandbox() {
+            true => workspace::private(&id, &state),
+            false => workspace::choose(&id, request.workspace_path.as_deref(), agent, &config, &state)?,
+        };
         Ok(Session {
             id,
             agent: agent_id,
@@ -148,6 +152,7 @@ async fn create(core: Core, CreateSession { caller, request, idempotency }: Crea
             title: request.title,
             workspace,
             parent: None,
+            sandbox_required: caller.requires_sandbox(),
             created_by: caller.id,
             created_at: Timestamp::now(),
         })

@@ -1,5 +1,6 @@
 //! A client for Hangar's own REST API, and how a command finds the server to use.
 
+use std::process::ExitCode;
 use std::time::Duration;
 
 use eventsource_stream::{Event, Eventsource};
@@ -12,7 +13,7 @@ use super::Local;
 use crate::access::OwnerToken;
 use crate::config::StateDir;
 use crate::error::{Code, OrProblem, Problem, Result};
-use crate::records::SessionId;
+use crate::records::{Page, SessionId};
 use crate::secret::Secret;
 use crate::service::Service;
 
@@ -54,6 +55,18 @@ impl Client {
         Err(Code::ServerUnreachable.because(format!("a Hangar has {}, and is not listening", state.root().display())))
     }
 
+    /// Runs a command against whichever server there is.
+    pub(super) async fn with(local: &Local, command: impl AsyncFnOnce(&Self) -> Result<()>) -> Result<ExitCode> {
+        let (client, service) = Self::find_or_start(local).await?;
+        let result = command(&client).await;
+        drop(client);
+        if let Some(service) = service {
+            let grace = service.core.config.limits.shutdown_grace_seconds.0;
+            service.stop(tokio::time::sleep(grace)).await;
+        }
+        result.map(|()| ExitCode::SUCCESS)
+    }
+
     fn with_known_token(url: &str, state: &StateDir) -> Result<Self> {
         let missing = || Code::Unauthorized.because(format!("there is no token for {url}")).hint("Set HANGAR_TOKEN.");
         Self::new(url, OwnerToken::find(state)?.ok_or_else(missing)?)
@@ -70,6 +83,22 @@ impl Client {
 
     pub async fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T> {
         self.json(self.request(Method::POST, path).json(body)).await
+    }
+
+    /// Makes a call whose reply does not matter.
+    pub async fn call(&self, method: Method, path: &str, body: &impl Serialize) -> Result<()> {
+        self.send(self.request(method, path).json(body)).await.map(drop)
+    }
+
+    /// Every page of a list.
+    pub async fn list<T: DeserializeOwned>(&self, path: &str) -> Result<Vec<T>> {
+        let mut page: Page<T> = self.get(path).await?;
+        while let Some(after) = page.next.take() {
+            let more: Page<T> = self.get(&format!("{path}?after={after}")).await?;
+            page.items.extend(more.items);
+            page.next = more.next;
+        }
+        Ok(page.items)
     }
 
     /// Follows a session from now on. The stream ends when the connection does.

@@ -6,6 +6,7 @@ mod logging;
 mod run;
 mod serve;
 mod signals;
+mod users;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -53,6 +54,9 @@ enum Command {
     Serve(serve::Serve),
     /// Send one prompt, and print the answer
     Run(run::Run),
+    /// Manage people and their tokens
+    #[command(subcommand)]
+    Users(users::Users),
     /// Manage the Copilot runtime
     #[command(subcommand)]
     Runtime(RuntimeCommand),
@@ -82,6 +86,7 @@ pub fn main() -> ExitCode {
                 crate::tools::code_mode::engine::main();
                 Ok(ExitCode::SUCCESS)
             }
+            Command::Users(users) => client::Client::with(&local, async |client| users.execute(client).await).await,
             Command::Runtime(RuntimeCommand::Install) => {
                 println!("{}", install::install(&local.state()?).await?.display());
                 Ok(ExitCode::SUCCESS)

@@ -77,4 +77,5 @@ impl Config {
 pub struct Gateway {
     /// Lets an administrator make any actor panic, to rehearse failures.
     pub fault_injection: bool,
+    pub roles: crate::access::Roles,
 }

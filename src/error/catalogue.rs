@@ -32,6 +32,7 @@ catalogue! {
     NotFound 404 "Not found" "Check the path and its ids.";
     MethodNotAllowed 405 "Method not allowed" "Use one of the methods in the Allow header.";
     IdempotencyConflict 409 "Idempotency key reused" "Repeat the first body, or use a new key.";
+    NameTaken 409 "Name taken" "Choose another name.";
     PayloadTooLarge 413 "Too large" "Send less, or raise the limit in the configuration.";
     QueueFull 429 "Too many queued turns" "Wait for a turn to end, cancel one, or raise `limits.queuedTurns`.";
     Overloaded 503 "Overloaded" "Try again in a moment.";

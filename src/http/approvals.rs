@@ -8,7 +8,7 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_actix_web::service_config::ServiceConfig;
 
 use super::Hangar;
-use super::auth::{Allowed, to};
+use super::auth::{Allowed, Needs, to};
 use super::request::Body;
 use crate::error::Result;
 use crate::messages::Ask;
@@ -28,15 +28,31 @@ struct Filter {
     session: Option<SessionId>,
 }
 
-async fn list(app: &Hangar, kind: WaitKind, filter: Query<Filter>, paging: Query<Paging>) -> Result<Json<Page<Wait>>> {
+async fn list(
+    who: Allowed<to::See>,
+    app: &Hangar,
+    kind: WaitKind,
+    filter: Query<Filter>,
+    paging: Query<Paging>,
+) -> Result<Json<Page<Wait>>> {
     app.core
         .db
-        .read(move |connection| waits::list(connection, kind, filter.status, filter.session.as_ref(), *paging))
+        .read(move |connection| {
+            waits::list(
+                connection,
+                kind,
+                filter.status,
+                filter.session.as_ref(),
+                who.caller.limited_to().as_ref(),
+                *paging,
+            )
+        })
         .await
         .map(Json)
 }
 
-async fn read(who: Allowed<to::Read>, app: &Hangar, kind: WaitKind, id: Path<WaitId>) -> Result<Json<Wait>> {
+async fn read(who: &Allowed<impl Needs>, app: &Hangar, kind: WaitKind, id: &WaitId) -> Result<Json<Wait>> {
+    let id = id.clone();
     let wait = app.core.db.read(move |connection| waits::get(connection, kind, &id)).await?;
     who.session(app, &wait.session_id).await.map(|_| Json(wait))
 }
@@ -45,19 +61,19 @@ async fn read(who: Allowed<to::Read>, app: &Hangar, kind: WaitKind, id: Path<Wai
 #[utoipa::path(tag = "Approvals", params(Filter, Paging), responses((status = OK, description = "A page", body = Page<Wait>)))]
 #[get("/v1/approvals")]
 async fn list_approvals(
-    _: Allowed<to::Read>,
+    who: Allowed<to::See>,
     app: Hangar,
     filter: Query<Filter>,
     paging: Query<Paging>,
 ) -> Result<Json<Page<Wait>>> {
-    list(&app, WaitKind::Approval, filter, paging).await
+    list(who, &app, WaitKind::Approval, filter, paging).await
 }
 
 /// Read an approval
 #[utoipa::path(tag = "Approvals", responses((status = OK, description = "The approval", body = Wait)))]
 #[get("/v1/approvals/{id}")]
-async fn get_approval(who: Allowed<to::Read>, app: Hangar, id: Path<WaitId>) -> Result<Json<Wait>> {
-    read(who, &app, WaitKind::Approval, id).await
+async fn get_approval(who: Allowed<to::See>, app: Hangar, id: Path<WaitId>) -> Result<Json<Wait>> {
+    read(&who, &app, WaitKind::Approval, &id).await
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -81,6 +97,7 @@ async fn decide(
     id: Path<WaitId>,
     body: Body<NewDecision>,
 ) -> Result<Json<Wait>> {
+    read(&who, &app, WaitKind::Approval, &id).await?;
     let (decision, reason) = (Decision::deserialize(&body.value.decision).ok(), body.value.reason);
     app.broker.ask(Decide { caller: who.caller, approval: id.into_inner(), decision, reason }).await.map(Json)
 }
@@ -104,19 +121,19 @@ async fn revoke_rule(who: Allowed<to::Approve>, app: Hangar, id: Path<RuleId>) -
 #[utoipa::path(tag = "Questions", params(Filter, Paging), responses((status = OK, description = "A page", body = Page<Wait>)))]
 #[get("/v1/questions")]
 async fn list_questions(
-    _: Allowed<to::Read>,
+    who: Allowed<to::See>,
     app: Hangar,
     filter: Query<Filter>,
     paging: Query<Paging>,
 ) -> Result<Json<Page<Wait>>> {
-    list(&app, WaitKind::Question, filter, paging).await
+    list(who, &app, WaitKind::Question, filter, paging).await
 }
 
 /// Read a question
 #[utoipa::path(tag = "Questions", responses((status = OK, description = "The question", body = Wait)))]
 #[get("/v1/questions/{id}")]
-async fn get_question(who: Allowed<to::Read>, app: Hangar, id: Path<WaitId>) -> Result<Json<Wait>> {
-    read(who, &app, WaitKind::Question, id).await
+async fn get_question(who: Allowed<to::See>, app: Hangar, id: Path<WaitId>) -> Result<Json<Wait>> {
+    read(&who, &app, WaitKind::Question, &id).await
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -137,5 +154,6 @@ async fn answer_question(
     id: Path<WaitId>,
     body: Body<NewAnswer>,
 ) -> Result<Json<Wait>> {
+    read(&who, &app, WaitKind::Question, &id).await?;
     app.broker.ask(Answer { caller: who.caller, question: id.into_inner(), answer: body.value.answer }).await.map(Json)
 }

@@ -4,14 +4,12 @@ use std::future::{Ready, ready};
 use std::marker::PhantomData;
 
 use actix_web::dev::Payload;
-use actix_web::http::header::AUTHORIZATION;
-use actix_web::{FromRequest, HttpRequest};
+use actix_web::{FromRequest, HttpMessage, HttpRequest};
 
-use super::{App, Hangar};
+use super::App;
 use crate::access::{Caller, Scope, Writable};
-use crate::error::{Code, Problem, Result};
+use crate::error::{Problem, Result};
 use crate::records::{Session, SessionId};
-use crate::secret::Secret;
 use crate::store::sessions;
 
 pub trait Needs {
@@ -30,7 +28,7 @@ pub mod to {
         )*};
     }
 
-    needs!(Read => Read, Write => SessionsWrite, Approve => Approvals, Monitor => Metrics, Administer => Admin);
+    needs!(See => SessionsRead, Read => Read, Write => SessionsWrite, Approve => Approvals, Monitor => Metrics, Administer => Admin);
 }
 
 /// A caller who has the scope.
@@ -45,29 +43,33 @@ impl<N: Needs> FromRequest for Allowed<N> {
 
     fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
         ready(
-            authenticate(request)
+            caller_of(request)
                 .and_then(|caller| caller.require(N::SCOPE).map(|()| Self { caller, _scope: PhantomData })),
         )
     }
 }
 
-fn authenticate(request: &HttpRequest) -> Result<Caller> {
-    let app = request.app_data::<Hangar>().expect("the server registers the app");
-    let credentials = request.headers().get(AUTHORIZATION).and_then(|header| header.to_str().ok()?.split_once(' '));
-    let Some((_, token)) = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) else {
-        return Err(Code::Unauthorized.because("the request has no bearer token"));
-    };
-    match app.owner.matches(&Secret::new(token.trim())) {
-        true => Ok(Caller::owner()),
-        false => Err(Code::Unauthorized.because("the bearer token is not valid")),
+/// A caller with any role at all.
+pub struct SignedIn(pub Caller);
+
+impl FromRequest for SignedIn {
+    type Error = Problem;
+    type Future = Ready<Result<Self>>;
+
+    fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
+        ready(caller_of(request).map(Self))
     }
+}
+
+fn caller_of(request: &HttpRequest) -> Result<Caller> {
+    request.extensions().get::<Result<Caller>>().expect("every request is authenticated first").clone()
 }
 
 impl<N: Needs> Allowed<N> {
     /// The session, if the caller may see it.
     pub async fn session(&self, app: &App, id: &SessionId) -> Result<Session> {
-        let id = id.clone();
-        app.core.db.read(move |connection| sessions::get(connection, &id)).await
+        let (id, viewer) = (id.clone(), self.caller.limited_to());
+        app.core.db.read(move |connection| sessions::get_visible(connection, &id, viewer.as_ref())).await
     }
 }
 

@@ -38,7 +38,7 @@ pub struct Cursor {
 )]
 #[get("/v1/sessions/{id}/events")]
 pub async fn stream_events(
-    who: Allowed<to::Read>,
+    who: Allowed<to::See>,
     app: Hangar,
     id: Path<SessionId>,
     query: Query<Cursor>,

@@ -3,6 +3,7 @@
 mod approvals;
 mod auth;
 mod auth_profiles;
+mod authenticate;
 mod conversation;
 mod downloads;
 mod events;
@@ -16,6 +17,7 @@ mod sessions;
 mod transcript;
 mod turns;
 mod usage;
+mod users;
 
 use std::net::TcpListener;
 use std::sync::Arc;
@@ -53,6 +55,7 @@ type Hangar = web::Data<App>;
 fn routes(config: &mut ServiceConfig) {
     config.configure(sessions::routes).configure(turns::routes).configure(transcript::routes);
     config.configure(conversation::routes).service(usage::sum_usage);
+    config.configure(users::routes);
     config.service(events::stream_events).configure(approvals::routes).configure(operations::routes);
     config.configure(auth_profiles::routes).service(providers::list_providers).service(downloads::download_file);
 }
@@ -68,6 +71,7 @@ pub fn server(app: App, listener: TcpListener) -> std::io::Result<Server> {
             .configure(routes)
             .into_app()
             .default_service(web::to(openapi::no_such_route))
+            .wrap(from_fn(authenticate::authenticate))
             .wrap(from_fn(observe::observe))
     });
     // Handlers only wait on actors, so a few threads are plenty. Without half-closed connections, a reader that has gone is noticed at once.

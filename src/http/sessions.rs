@@ -34,14 +34,18 @@ async fn create_session(who: Allowed<to::Write>, app: Hangar, body: Body<NewSess
 /// List sessions, newest first
 #[utoipa::path(tag = "Sessions", params(Paging), responses((status = OK, description = "A page", body = Page<Session>)))]
 #[get("/v1/sessions")]
-async fn list_sessions(_: Allowed<to::Read>, app: Hangar, paging: Query<Paging>) -> Result<Json<Page<Session>>> {
-    app.core.db.read(move |connection| sessions::list(connection, *paging)).await.map(Json)
+async fn list_sessions(who: Allowed<to::See>, app: Hangar, paging: Query<Paging>) -> Result<Json<Page<Session>>> {
+    app.core
+        .db
+        .read(move |connection| sessions::list(connection, who.caller.limited_to().as_ref(), *paging))
+        .await
+        .map(Json)
 }
 
 /// Read a session
 #[utoipa::path(tag = "Sessions", responses((status = OK, description = "The session", body = Session)))]
 #[get("/v1/sessions/{id}")]
-async fn get_session(who: Allowed<to::Read>, app: Hangar, id: Path<SessionId>) -> Result<Json<Session>> {
+async fn get_session(who: Allowed<to::See>, app: Hangar, id: Path<SessionId>) -> Result<Json<Session>> {
     who.session(&app, &id).await.map(Json)
 }
 

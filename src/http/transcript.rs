@@ -26,7 +26,7 @@ pub fn routes(config: &mut ServiceConfig) {
 #[utoipa::path(tag = "Transcripts", params(Paging), responses((status = OK, description = "A page", body = Page<TranscriptItem>)))]
 #[get("/v1/sessions/{id}/transcript")]
 async fn read_transcript(
-    who: Allowed<to::Read>,
+    who: Allowed<to::See>,
     app: Hangar,
     id: Path<SessionId>,
     paging: Query<Paging>,
@@ -71,7 +71,7 @@ struct Export {
 )]
 #[get("/v1/sessions/{id}/export")]
 async fn export_transcript(
-    who: Allowed<to::Read>,
+    who: Allowed<to::See>,
     app: Hangar,
     id: Path<SessionId>,
     query: Query<Export>,
@@ -107,7 +107,7 @@ struct Search {
 #[utoipa::path(tag = "Transcripts", params(Search, Paging), responses((status = OK, description = "A page", body = Page<SearchHit>)))]
 #[get("/v1/search")]
 async fn search_transcripts(
-    _: Allowed<to::Read>,
+    who: Allowed<to::See>,
     app: Hangar,
     query: Query<Search>,
     paging: Query<Paging>,
@@ -118,7 +118,9 @@ async fn search_transcripts(
     app.mirror.ask(Index).await?;
     app.core
         .db
-        .read(move |connection| search::find(connection, &query.q, query.session.as_ref(), *paging))
+        .read(move |connection| {
+            search::find(connection, &query.q, query.session.as_ref(), who.caller.limited_to().as_ref(), *paging)
+        })
         .await
         .map(Json)
 }

@@ -2,13 +2,14 @@
 
 use actix_web::http::StatusCode;
 use actix_web::web::{Json, Path, Query};
-use actix_web::{HttpResponse, get, post};
+use actix_web::{HttpRequest, HttpResponse, get, post};
 use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_actix_web::service_config::ServiceConfig;
 
 use super::Hangar;
 use super::auth::{Allowed, to};
+use super::authenticate::CutOff;
 use super::request::{Body, IdempotencyKey, Wait};
 use crate::error::Result;
 use crate::messages::Ask;
@@ -22,10 +23,15 @@ pub fn routes(config: &mut ServiceConfig) {
 }
 
 /// Waits for the turn where a watch is given. A shutdown can end the wait early, which `otherwise` then shows.
-async fn respond(turn: Turn, watch: Option<TurnWatch>, otherwise: StatusCode) -> HttpResponse {
-    let Some(watch) = watch else { return HttpResponse::build(otherwise).json(turn) };
-    let turn = watch.until(turn, Turn::is_at_rest).await;
-    HttpResponse::build(if turn.is_at_rest() { StatusCode::OK } else { StatusCode::ACCEPTED }).json(turn)
+async fn respond(
+    request: &HttpRequest,
+    turn: Turn,
+    watch: Option<TurnWatch>,
+    otherwise: StatusCode,
+) -> Result<HttpResponse> {
+    let Some(watch) = watch else { return Ok(HttpResponse::build(otherwise).json(turn)) };
+    let turn = CutOff::guard(request, watch.until(turn, Turn::is_at_rest)).await?;
+    Ok(HttpResponse::build(if turn.is_at_rest() { StatusCode::OK } else { StatusCode::ACCEPTED }).json(turn))
 }
 
 /// Send a prompt
@@ -43,19 +49,20 @@ async fn send_turn(
     app: Hangar,
     id: Path<SessionId>,
     query: Query<Wait>,
+    request: HttpRequest,
     body: Body<NewTurn>,
 ) -> Result<HttpResponse> {
     let target = who.writable(&app, &id).await?;
     let watch = query.wait.then(|| app.core.streams.watch_turns(&id));
     let turn = app.registry.ask(SubmitTurn { target, idempotency: body.idempotency()?, request: body.value }).await?;
-    Ok(respond(turn, watch, StatusCode::ACCEPTED).await)
+    respond(&request, turn, watch, StatusCode::ACCEPTED).await
 }
 
 /// List a session's turns, oldest first
 #[utoipa::path(tag = "Turns", params(Paging), responses((status = OK, description = "A page", body = Page<Turn>)))]
 #[get("/v1/sessions/{id}/turns")]
 async fn list_turns(
-    who: Allowed<to::Read>,
+    who: Allowed<to::See>,
     app: Hangar,
     id: Path<SessionId>,
     paging: Query<Paging>,
@@ -72,15 +79,16 @@ async fn list_turns(
 )]
 #[get("/v1/sessions/{id}/turns/{turnId}")]
 async fn get_turn(
-    who: Allowed<to::Read>,
+    who: Allowed<to::See>,
     app: Hangar,
     path: Path<(SessionId, TurnId)>,
     query: Query<Wait>,
+    request: HttpRequest,
 ) -> Result<HttpResponse> {
     let session = who.session(&app, &path.0).await?;
     let watch = query.wait.then(|| app.core.streams.watch_turns(&session.id));
     let turn = app.core.db.read(move |connection| turns::get(connection, &session.id, &path.1)).await?;
-    Ok(respond(turn, watch, StatusCode::OK).await)
+    respond(&request, turn, watch, StatusCode::OK).await
 }
 
 #[derive(Serialize, ToSchema)]

@@ -57,6 +57,7 @@ macro_rules! identifier {
 identifier!(SessionId, "ses_");
 identifier!(TurnId, "turn_");
 identifier!(UserId, "user_");
+identifier!(TokenId, "tok_");
 identifier!(WaitId, "wait_");
 identifier!(RuleId, "rule_");
 identifier!(

@@ -13,6 +13,7 @@ mod session;
 mod transcript;
 mod turn;
 mod usage;
+mod user;
 mod wait;
 
 pub use attachment::*;
@@ -28,4 +29,5 @@ pub use session::*;
 pub use transcript::*;
 pub use turn::*;
 pub use usage::*;
+pub use user::*;
 pub use wait::*;

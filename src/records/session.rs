@@ -22,6 +22,8 @@ pub struct Session {
     /// The turn that started this session with `sessions_spawn`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parent: Option<TurnRef>,
+    /// Its creator's role required a sandbox, so nothing in it ever runs on the host.
+    pub sandbox_required: bool,
     pub created_by: UserId,
     #[schema(value_type = String, format = DateTime)]
     pub created_at: Timestamp,

@@ -2,10 +2,14 @@
 
 use super::columns::Fetch;
 use super::{Tx, events};
-use crate::error::Result;
+use crate::error::{Code, Result};
 use crate::records::{CallOutcome, Event, ToolCall, TurnRef};
 
 pub fn begin(tx: &mut Tx, turn: &TurnRef, call: &ToolCall, acts: bool) -> Result<()> {
+    // A revocation flags the turn in its own commit, so this is the check at the point of effect.
+    if tx.value("SELECT abort_requested FROM turns WHERE id = ?", [&turn.turn_id])? {
+        return Err(Code::Forbidden.because("the turn is being aborted").hint("Stop."));
+    }
     // A call that goes on after a restart has begun already.
     if tx.run(
         "INSERT OR IGNORE INTO open_calls (turn_id, call_id, tool, acts) VALUES (?, ?, ?, ?)",

@@ -21,6 +21,7 @@ const MIGRATIONS: &[M] = &[
     M::up(include_str!("../../migrations/002_tools.sql")),
     M::up(include_str!("../../migrations/003_usage.sql")),
     M::up(include_str!("../../migrations/004_copilot.sql")),
+    M::up(include_str!("../../migrations/005_people.sql")),
 ];
 
 const READERS: usize = 8;

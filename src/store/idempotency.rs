@@ -41,8 +41,8 @@ impl Key<'_> {
         }
     }
 
-    /// The key lasts as long as the session.
-    pub fn spend(&self, tx: &Tx, resource: &dyn ToSql, session: &SessionId) -> Result<()> {
+    /// The key lasts as long as the session, if its resource has one.
+    pub fn spend(&self, tx: &Tx, resource: &dyn ToSql, session: Option<&SessionId>) -> Result<()> {
         if let Some(request) = self.request {
             let row = (self.caller, self.target, &request.key, &request.body_digest, resource, session);
             tx.run("INSERT INTO idempotency (caller, target, key, body_digest, resource_id, session_id) VALUES (?, ?, ?, ?, ?, ?)", row)?;

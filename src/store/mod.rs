@@ -16,6 +16,7 @@ pub mod sessions;
 pub mod transcript;
 pub mod turns;
 pub mod usage;
+pub mod users;
 pub mod waits;
 mod writer;
 

@@ -6,7 +6,7 @@ use super::Tx;
 use super::columns::{Fetch, Json};
 use super::paging::page;
 use crate::error::Result;
-use crate::records::{Page, Paging, SearchHit, SessionId};
+use crate::records::{Page, Paging, SearchHit, SessionId, UserId};
 
 /// Little enough that a turn's write never waits long behind the index.
 const BYTES_INDEXED_AT_ONCE: usize = 128 << 10;
@@ -47,6 +47,7 @@ pub fn find(
     connection: &Connection,
     query: &str,
     session: Option<&SessionId>,
+    viewer: Option<&UserId>,
     paging: Paging,
 ) -> Result<Page<SearchHit>> {
     let words: Vec<_> = query.split(|c: char| c.is_whitespace() || c == '\0').filter(|word| !word.is_empty()).collect();
@@ -57,15 +58,16 @@ pub fn find(
         true => ("events", "events.ordinal", "?1 = ''"),
         false => ("search CROSS JOIN events ON events.ordinal = search.rowid", "search.rowid", "search MATCH ?1"),
     };
+    let visible = super::sessions::visible("session_id", viewer, "?5");
     let within = if session.is_some() { "session_id = ?3" } else { "?3 IS NULL" };
     let sql = format!(
         "SELECT {cursor}, session_id, seq, turn_id, role, events.content
          FROM {source} CROSS JOIN sessions ON sessions.id = session_id
-         WHERE {matches} AND {cursor} < ?2 AND kind = 'message' AND NOT deleting AND {within}
+         WHERE {matches} AND {cursor} < ?2 AND kind = 'message' AND NOT deleting AND {within} AND {visible}
            AND NOT EXISTS (SELECT 1 FROM json_each(?4) WHERE NOT instr(lower(events.content), lower(value)))
          ORDER BY {cursor} DESC"
     );
-    let params = (phrases.join(" "), paging.after.unwrap_or(i64::MAX), session, Json(short));
+    let params = (phrases.join(" "), paging.after.unwrap_or(i64::MAX), session, Json(short), viewer);
     page(connection, &sql, params, paging, |row| {
         let excerpt = excerpt(row.get_ref(5)?.as_str()?, words.first().unwrap_or(&""));
         Ok(SearchHit { session_id: row.get(1)?, seq: row.get(2)?, turn_id: row.get(3)?, role: row.get(4)?, excerpt })

@@ -7,7 +7,7 @@ use super::idempotency::Key;
 use super::paging::page;
 use super::{Created, Tx};
 use crate::error::{Code, Result};
-use crate::records::{Idempotency, Page, Paging, Session, SessionId, TurnRef, Workspace};
+use crate::records::{Idempotency, Page, Paging, Session, SessionId, TurnRef, UserId, Workspace};
 use crate::streams::Notice;
 
 /// Few enough that removing a long session does not hold up other writes.
@@ -21,6 +21,7 @@ fn read(row: &Row) -> rusqlite::Result<Session> {
         title: row.get("title")?,
         workspace: Workspace { kind: row.get("workspace_kind")?, path: row.get::<_, String>("workspace_path")?.into() },
         parent: parent(row)?,
+        sandbox_required: row.get("sandbox_required")?,
         created_by: row.get("created_by")?,
         created_at: row.get::<_, Time>("created_at")?.0,
     })
@@ -46,12 +47,12 @@ pub fn create(tx: &mut Tx, session: &Session, request: Option<&Idempotency>) -> 
     if let Some(id) = key.spent_on(tx)? {
         return get(tx, &id).map(Created::Earlier);
     }
-    let Session { id, agent, model, title, workspace, parent, created_by, created_at } = session;
+    let Session { id, agent, model, title, workspace, parent, sandbox_required, created_by, created_at } = session;
     let parent = parent.as_ref().map(|parent| (&parent.session_id, &parent.turn_id)).unzip();
     tx.run(
         "INSERT INTO sessions (id, agent, model, title, workspace_kind, workspace_path, created_by, created_at,
-                               parent_session_id, parent_turn_id)
-         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                               parent_session_id, parent_turn_id, sandbox_required)
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         (
             id,
             agent,
@@ -63,21 +64,40 @@ pub fn create(tx: &mut Tx, session: &Session, request: Option<&Idempotency>) -> 
             Time(*created_at),
             parent.0,
             parent.1,
+            sandbox_required,
         ),
     )?;
-    key.spend(tx, id, id)?;
+    key.spend(tx, id, Some(id))?;
     get(tx, id).map(Created::Now)
 }
 
 pub fn get(connection: &Connection, id: &SessionId) -> Result<Session> {
-    let session = connection.first("SELECT * FROM sessions WHERE id = ? AND NOT deleting", [id], read)?;
-    session.ok_or_else(|| Code::NotFound.because(format!("there is no session {id}")))
+    get_visible(connection, id, None)
+}
+
+/// A condition that a session is the viewer's own or shared with them. With no viewer it holds for every session.
+pub(super) fn visible(column: &str, viewer: Option<&UserId>, parameter: &str) -> String {
+    match viewer {
+        Some(_) => format!("{column} IN (SELECT session_id FROM visible_sessions WHERE user_id = {parameter})"),
+        None => format!("{parameter} IS NULL"),
+    }
+}
+
+/// A session that the viewer may not see is missing like any other.
+pub fn get_visible(connection: &Connection, id: &SessionId, viewer: Option<&UserId>) -> Result<Session> {
+    let sql = format!("SELECT * FROM sessions WHERE id = ?1 AND NOT deleting AND {}", visible("id", viewer, "?2"));
+    connection
+        .first(&sql, (id, viewer), read)?
+        .ok_or_else(|| Code::NotFound.because(format!("there is no session {id}")))
 }
 
 /// Newest first.
-pub fn list(connection: &Connection, paging: Paging) -> Result<Page<Session>> {
-    let sql = "SELECT * FROM sessions WHERE ordinal < ? AND NOT deleting ORDER BY ordinal DESC";
-    page(connection, sql, [paging.after.unwrap_or(i64::MAX)], paging, read)
+pub fn list(connection: &Connection, viewer: Option<&UserId>, paging: Paging) -> Result<Page<Session>> {
+    let sql = format!(
+        "SELECT * FROM sessions WHERE ordinal < ?1 AND NOT deleting AND {} ORDER BY ordinal DESC",
+        visible("id", viewer, "?2")
+    );
+    page(connection, &sql, (paging.after.unwrap_or(i64::MAX), viewer), paging, read)
 }
 
 /// The sessions that need an actor: those with a turn that has not ended, and those being deleted.

@@ -156,7 +156,7 @@ fn count(notice: &Notice) {
     match notice {
         Notice::TurnChanged(turn) => count_turn(turn),
         Notice::Used(usage) => count_tokens(usage),
-        Notice::Event(..) | Notice::SessionDeleted(_) => {}
+        Notice::Event(..) | Notice::SessionDeleted(_) | Notice::RightsChanged(_) => {}
     }
 }
 

@@ -31,6 +31,11 @@ impl TurnContext {
         self.config.agents.get(&self.session.agent).expect("a turn starts only for an agent that exists")
     }
 
+    /// Whether nothing of this turn may run on the host.
+    pub fn requires_sandbox(&self) -> bool {
+        self.session.sandbox_required || self.sender.requires_sandbox()
+    }
+
     /// The `tools` sections that apply, from the agent's own to the global one.
     pub fn layers(&self) -> [&ToolSettings; 3] {
         let [own, defaults] = self.agent().layers();

@@ -50,7 +50,9 @@ impl TurnGate {
         tools.push(Rc::new(SessionStatus::new(host.clone())));
         tools.push(Rc::new(SessionsSpawn::new(host.clone())));
         let policy = Policy { layers: &turn.layers(), turn: choice, sender_is_owner: turn.sender.is_owner() };
-        tools.retain(|tool| policy.permits(tool.spec()));
+        tools.retain(|tool| {
+            policy.permits(tool.spec()) && (!turn.requires_sandbox() || policy::suits_sandbox(tool.spec()))
+        });
         Self {
             turn,
             looping: CancellationToken::new(),
@@ -144,6 +146,9 @@ impl TurnGate {
 
     fn find(&self, name: &str) -> Result<&dyn Tool, ToolError> {
         let tool = self.tools.iter().find(|tool| tool.spec().name == name).map(Rc::as_ref);
+        if self.turn.requires_sandbox() && tool.is_some_and(|tool| tool.spec().group == Group::Runtime) {
+            return Err("Commands here need a sandbox, and Hangar has none. Use the file tools, and say what you could not run.".into());
+        }
         tool.ok_or_else(|| {
             format!("There is no tool {name:?} in this turn. Use one of those that you were given.").into()
         })

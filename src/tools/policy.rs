@@ -45,6 +45,11 @@ fn matches_name(pattern: &str, name: &str) -> bool {
     wildmatch::WildMatch::new_case_insensitive(pattern.trim()).matches(name)
 }
 
+/// The tools that reach neither the network nor another session.
+pub fn suits_sandbox(tool: &ToolSpec) -> bool {
+    !matches!(tool.group, Group::Web | Group::External) && tool.name != "sessions_spawn"
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::{Value, from_value, json};

@@ -23,6 +23,7 @@ mod limits;
 mod mcp;
 mod model_settings;
 mod observability;
+mod people;
 mod pool;
 mod providers;
 mod questions;

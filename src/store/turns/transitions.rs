@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{OPEN, get, next_queued, read, running};
-use crate::access::Caller;
+use crate::access::{Caller, Roles};
 use crate::error::{Code, Result};
 use crate::records::{
     Binding, Ending, Event, Idempotency, NewTurn, Outcome, Session, SessionId, Turn, TurnId, TurnKind, TurnMode,
@@ -11,7 +11,7 @@ use crate::records::{
 };
 use crate::store::columns::{Fetch, Json, Time};
 use crate::store::idempotency::Key;
-use crate::store::{Created, Tx, attachments, bindings, calls, events, sessions, waits};
+use crate::store::{Created, Tx, attachments, bindings, calls, events, sessions, users, waits};
 use crate::streams::Notice;
 
 pub struct Submission {
@@ -30,6 +30,8 @@ pub struct Submission {
 pub fn accept(tx: &mut Tx, submission: &Submission, most_queued: u32) -> Result<Created<Turn>> {
     let Submission { session, sender, kind, request, model, settings, idempotency } = submission;
     sessions::get(tx, session)?;
+    // The token may have been revoked since the request was let in.
+    sender.token.as_ref().map(|token| users::bearer(tx, token)).transpose()?;
     let key = Key { caller: &sender.id, target: &format!("sessions/{session}/turns"), request: idempotency.as_ref() };
     if let Some(id) = key.spent_on(tx)? {
         return get(tx, session, &id).map(Created::Earlier);
@@ -45,7 +47,7 @@ pub fn accept(tx: &mut Tx, submission: &Submission, most_queued: u32) -> Result<
             );
         }
         waits::answer(tx, question, &request.prompt, sender)?;
-        key.spend(tx, &turn.id, session)?;
+        key.spend(tx, &turn.id, Some(session))?;
         return get(tx, session, &turn.id).map(Created::Now);
     }
     if let Some(turn) = current.filter(|_| request.mode == TurnMode::Interrupt) {
@@ -58,12 +60,23 @@ pub fn accept(tx: &mut Tx, submission: &Submission, most_queued: u32) -> Result<
     }
     let id = TurnId::generate();
     tx.run(
-        "INSERT INTO turns (id, session_id, status, mode, model, sender, created_at, prompt, settings, kind)
-         VALUES (?, ?, 'queued', ?, ?, ?, ?, ?, ?, ?)",
-        (&id, session, request.mode, model, &sender.id, Time(tx.now), &request.prompt, Json(settings), kind),
+        "INSERT INTO turns (id, session_id, status, mode, model, sender, created_at, prompt, settings, kind, token_id)
+         VALUES (?, ?, 'queued', ?, ?, ?, ?, ?, ?, ?, ?)",
+        (
+            &id,
+            session,
+            request.mode,
+            model,
+            &sender.id,
+            Time(tx.now),
+            &request.prompt,
+            Json(settings),
+            kind,
+            &sender.token,
+        ),
     )?;
     attachments::add(tx, &id, &request.attachments)?;
-    key.spend(tx, &id, session)?;
+    key.spend(tx, &id, Some(session))?;
     let turn = get(tx, session, &id)?;
     Ok(Created::Now(if aside { start(tx, turn, None)? } else { turn }))
 }
@@ -84,7 +97,8 @@ pub struct Claim {
     pub turn: Turn,
     pub session: Session,
     pub binding: Option<Binding>,
-    pub sender: Caller,
+    /// Who sent it, as the store has them now.
+    pub sender: Result<Caller>,
     /// What a parked turn was waiting for. Empty for a new turn.
     pub settled: Vec<Wait>,
     /// The prompts that joined a parked turn. The runtime may have held them only in memory.
@@ -92,7 +106,7 @@ pub struct Claim {
 }
 
 /// Finds the session's next work. A turn that it returns is `running`.
-pub fn claim(tx: &mut Tx, session: &SessionId, has_slot: bool) -> Result<Work> {
+pub fn claim(tx: &mut Tx, session: &SessionId, has_slot: bool, roles: &Roles) -> Result<Work> {
     let (turn, settled) = match (running(tx, session)?, sessions::being_deleted(tx, session)?) {
         (Some(turn), _) => match waits::resumable(tx, &turn.id)? {
             waits if waits.is_empty() || turn.abort_requested => return Ok(Work::Recover(turn.into())),
@@ -111,7 +125,10 @@ pub fn claim(tx: &mut Tx, session: &SessionId, has_slot: bool) -> Result<Work> {
     let (binding, session) = (bindings::current(tx, session)?, sessions::get(tx, session)?);
     let sql = format!("SELECT prompt FROM {OPEN} AND joined_turn_id = ?2 ORDER BY ordinal");
     let steers = tx.all(&sql, (&session.id, &turn.id), |row| row.get(0))?;
-    Ok(Work::Run(Claim { steers, turn, session, binding, sender: Caller::owner(), settled }.into()))
+    let token: Option<_> = tx.value("SELECT token_id FROM turns WHERE id = ?", [&turn.id])?;
+    let sender = token
+        .map_or(Ok(Caller::owner()), |token| users::bearer(tx, &token).map(|bearer| Caller::bearing(bearer, roles)));
+    Ok(Work::Run(Claim { steers, turn, session, binding, sender, settled }.into()))
 }
 
 /// Joins the queued steers to a running turn. One with attachments, or another sender, model or settings, stays queued.

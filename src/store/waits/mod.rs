@@ -13,7 +13,7 @@ pub use transitions::*;
 use super::columns::{Fetch, Json, Time};
 use super::paging::page;
 use crate::error::{Code, Result};
-use crate::records::{Page, Paging, SessionId, TurnId, Wait, WaitId, WaitKind, WaitStatus};
+use crate::records::{Page, Paging, SessionId, TurnId, UserId, Wait, WaitId, WaitKind, WaitStatus};
 
 fn read(row: &Row) -> rusqlite::Result<Wait> {
     Ok(Wait {
@@ -42,14 +42,15 @@ pub fn list(
     kind: WaitKind,
     status: Option<WaitStatus>,
     session: Option<&SessionId>,
+    viewer: Option<&UserId>,
     paging: Paging,
 ) -> Result<Page<Wait>> {
     let sql = format!(
-        "SELECT * FROM waits WHERE kind = ?1 AND {} AND ordinal > ?3
+        "SELECT * FROM waits WHERE kind = ?1 AND {} AND ordinal > ?3 AND {}
          AND (?4 IS NULL OR EXISTS (SELECT 1 FROM json_each(lineage) WHERE value ->> 'sessionId' = ?4)) ORDER BY ordinal",
-        if status.is_some() { "status = ?2" } else { "?2 IS NULL" }
+        if status.is_some() { "status = ?2" } else { "?2 IS NULL" }, super::sessions::visible("session_id", viewer, "?5")
     );
-    page(connection, &sql, (kind, status, paging.after.unwrap_or(0), session), paging, read)
+    page(connection, &sql, (kind, status, paging.after.unwrap_or(0), session, viewer), paging, read)
 }
 
 /// The waits that a turn has still to act on.

@@ -7,6 +7,7 @@ mod events;
 pub mod github;
 mod metrics;
 pub mod model;
+mod people;
 pub mod process;
 mod runtime;
 mod server;

@@ -38,6 +38,10 @@ impl Api {
 }
 
 impl Session {
+    pub fn seen_by(&self, api: &Api) -> Self {
+        Self { id: self.id.clone(), workspace: self.workspace.clone(), api: api.clone() }
+    }
+
     pub fn path(&self, rest: &str) -> String {
         format!("/v1/sessions/{}{rest}", self.id)
     }
