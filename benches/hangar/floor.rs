@@ -17,7 +17,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::sync::oneshot;
 
-use crate::model::{Model, Request};
+use crate::model::Request;
 use crate::rig::{Side, scratch_folder};
 use crate::runtime::runtime_path;
 
@@ -38,9 +38,9 @@ pub struct Floor {
 
 impl Floor {
     /// Sessions get the system prompt and the tools found in `like`, a request that Hangar made.
-    pub async fn start(model: &Model, like: &Request) -> Self {
+    pub async fn start(model_url: &str, like: &Request) -> Self {
         let home = scratch_folder();
-        let session_config = session_config(model, like, &home);
+        let session_config = session_config(model_url, like, &home);
         let mut command = Command::new(runtime_path());
         command
             .args(["--headless", "--no-auto-update", "--stdio", "--no-auto-login"])
@@ -170,7 +170,7 @@ fn field<'a>(head: &'a [u8], opening: &[u8], closing: u8) -> Option<&'a str> {
 }
 
 /// Hangar's own options, so that the runtime does the same work on both sides, but with no proxy before the model.
-fn session_config(model: &Model, like: &Request, home: &TempDir) -> Value {
+fn session_config(model_url: &str, like: &Request, home: &TempDir) -> Value {
     let bridged = |tool: &Value| {
         let [name, description] = ["name", "description"].map(|key| tool["function"][key].as_str().unwrap());
         options::bridged_tool(name, description, &tool["function"]["parameters"])
@@ -178,14 +178,14 @@ fn session_config(model: &Model, like: &Request, home: &TempDir) -> Value {
     let tools: Vec<_> = like.json()["tools"].as_array().into_iter().flatten().map(bridged).collect();
     let process = ProcessSpec { home: home.path().into(), auth: Auth::Offline, only_for: None };
     std::fs::create_dir(empty_folder(home.path())).unwrap();
-    let config = Config::parse(&crate::service::settings(model).to_string(), &|_| None).unwrap();
+    let config = Config::parse(&crate::service::settings(model_url).to_string(), &|_| None).unwrap();
     let options = SessionOptions {
         process: &process,
         model: &config.models.choose("instant/model").unwrap(),
         system_prompt: &like.said_by("system").concat(),
         tools: &tools,
         hooks: false,
-        provider_url: Some(&model.base_url()),
+        provider_url: Some(model_url),
     };
     options.to_params()
 }

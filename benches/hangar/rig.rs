@@ -49,7 +49,7 @@ impl Rig {
         hangar.turn(&hangar.session().await).await;
         let hangar_request = model.request(0).await;
 
-        let floor = Floor::start(&model, &hangar_request).await;
+        let floor = Floor::start(&model.base_url(), &hangar_request).await;
         floor.turn(&floor.session().await).await;
         let floor_request = model.request(1).await;
         assert_eq!(floor_request.tool_names(), hangar_request.tool_names());
@@ -60,29 +60,39 @@ impl Rig {
         Self { model, hangar_request, floor_request }
     }
 
+    pub fn model_url(&self) -> String {
+        self.model.base_url()
+    }
+
     pub async fn floor(&self) -> Floor {
-        Floor::start(&self.model, &self.hangar_request).await
+        Floor::start(&self.model_url(), &self.hangar_request).await
     }
 
     pub async fn hangar(&self) -> Service {
         Service::start(&self.model).await
     }
 
-    /// Takes samples from a fresh floor and a fresh Hangar in turn, and returns the median of each.
-    /// One more round comes first, to warm both, and is not counted.
+    /// Compares a fresh floor and a fresh Hangar.
     pub async fn medians(&self, rounds: usize, round: impl Round) -> (f64, f64) {
         let (floor, hangar) = (self.floor().await, self.hangar().await);
-        round.sample(&floor).await;
-        round.sample(&hangar).await;
-        let (mut of_floor, mut of_hangar) = (Vec::new(), Vec::new());
-        for _ in 0..rounds {
-            of_floor.extend(round.sample(&floor).await);
-            of_hangar.extend(round.sample(&hangar).await);
-        }
+        let medians = alternate(rounds, round, &floor, &hangar).await;
         floor.stop().await;
         hangar.stop().await;
-        (median(of_floor), median(of_hangar))
+        medians
     }
+}
+
+/// Takes samples from two sides in turn, and returns the median of each.
+/// One more round comes first, to warm both, and is not counted.
+pub async fn alternate(rounds: usize, round: impl Round, first: &impl Side, second: &impl Side) -> (f64, f64) {
+    round.sample(first).await;
+    round.sample(second).await;
+    let (mut of_first, mut of_second) = (Vec::new(), Vec::new());
+    for _ in 0..rounds {
+        of_first.extend(round.sample(first).await);
+        of_second.extend(round.sample(second).await);
+    }
+    (median(of_first), median(of_second))
 }
 
 /// The same work for either side.

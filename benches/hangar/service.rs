@@ -23,11 +23,11 @@ pub struct Service {
     _folder: TempDir,
 }
 
-pub fn settings(model: &Model) -> Value {
+pub fn settings(model_url: &str) -> Value {
     json!({
         "agents": { "defaults": { "model": "instant/model" } },
         "models": { "providers": { "instant": {
-            "baseUrl": model.base_url(),
+            "baseUrl": model_url,
             "api": "openai-completions",
             "request": { "allowPrivateNetwork": true },
             "models": [{ "id": "model" }],
@@ -40,7 +40,7 @@ impl Service {
     pub async fn start(model: &Model) -> Self {
         let folder = scratch_folder();
         let [config, state, log] = ["hangar.json5", "state", "log"].map(|n| folder.path().join(n));
-        fs::write(&config, settings(model).to_string()).unwrap();
+        fs::write(&config, settings(&model.base_url()).to_string()).unwrap();
         let client = Client::builder().no_proxy().timeout(Duration::from_secs(30)).build().unwrap();
         let mut command = Command::new(env!("CARGO_BIN_EXE_hangar"));
         command

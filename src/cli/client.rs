@@ -10,6 +10,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Local;
+use super::model_flags::ModelFlags;
 use crate::access::OwnerToken;
 use crate::config::StateDir;
 use crate::error::{Code, OrProblem, Problem, Result};
@@ -35,14 +36,15 @@ impl Client {
     }
 
     /// Uses `HANGAR_URL`, or the server that has the state folder, or else runs the service in this process.
-    pub(super) async fn find_or_start(local: &Local) -> Result<(Self, Option<Service>)> {
+    pub(super) async fn find_or_start(local: &Local, model: &ModelFlags) -> Result<(Self, Option<Service>)> {
         let state = local.state()?;
         if let Some(url) = std::env::var("HANGAR_URL").ok().filter(|url| !url.is_empty()) {
             return Ok((Self::with_known_token(&url, &state)?, None));
         }
         // A server that has just taken the lock needs a moment to say where it listens.
         for _ in 0..100 {
-            match state.lock().map(drop).and_then(|()| Service::start(local.config()?, state.clone(), "127.0.0.1:0")) {
+            let start = |()| Service::start(model.apply(local.config()?)?, state.clone(), "127.0.0.1:0");
+            match state.lock().map(drop).and_then(start) {
                 Ok(service) => return Ok((Self::new(&service.url, service.token.clone())?, Some(service))),
                 Err(Problem { code: Code::StateLocked, .. }) => {}
                 Err(problem) => return Err(problem),

@@ -3,6 +3,7 @@
 mod attendant;
 pub mod client;
 mod logging;
+mod model_flags;
 mod run;
 mod serve;
 mod signals;

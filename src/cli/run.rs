@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::Local;
 use super::attendant::{Attendant, Unattended};
 use super::client::{Client, printable};
+use super::model_flags::ModelFlags;
 use super::signals::StopSignals;
 use crate::error::{Code, OrProblem, Problem, Result};
 use crate::records::{ModelRequest, NewSession, NewTurn, Page, Session, SessionId, Turn, TurnStatus, Wait};
@@ -21,9 +22,8 @@ const ABORTED: u8 = 130;
 pub struct Run {
     /// What to ask; `-` reads it from standard input
     prompt: String,
-    /// The model, as provider/id
-    #[arg(long)]
-    model: Option<String>,
+    #[command(flatten)]
+    model: ModelFlags,
     /// The agent [default: main]
     #[arg(long, conflicts_with = "session")]
     agent: Option<String>,
@@ -42,7 +42,7 @@ impl Run {
                 std::io::read_to_string(stdin()).or_problem(Code::InvalidRequest, "cannot read the prompt")?;
         }
         let mut signals = StopSignals::catch()?;
-        let (client, service) = Client::find_or_start(local).await?;
+        let (client, service) = Client::find_or_start(local, &self.model).await?;
         let unattended = if service.is_some() { Unattended::Refuse } else { Unattended::Wait };
         let result = self.converse(&client, unattended, &mut signals).await;
         drop(client);
@@ -60,7 +60,7 @@ impl Run {
         let here = (!self.scratch && client.is_local()).then(std::env::current_dir).transpose();
         let request = NewSession {
             agent: self.agent.as_deref().map(Into::into),
-            model: self.model.clone(),
+            model: self.model.name(),
             title: self.prompt.trim().lines().next().map(|line| line.chars().take(80).collect()),
             workspace_path: here.or_problem(Code::WorkspaceRefused, "cannot find the current folder")?,
         };
@@ -75,7 +75,8 @@ impl Run {
     async fn converse(self, client: &Client, unattended: Unattended, signals: &mut StopSignals) -> Result<ExitCode> {
         let session = self.open_session(client).await?;
         let mut events = client.events(&session).await?;
-        let request = NewTurn { prompt: self.prompt, model: self.model.map(ModelRequest::Name), ..NewTurn::default() };
+        let request =
+            NewTurn { prompt: self.prompt, model: self.model.name().map(ModelRequest::Name), ..NewTurn::default() };
         let turn: Turn = client.post(&format!("/v1/sessions/{session}/turns"), &request).await?;
         let path = format!("/v1/sessions/{session}/turns/{}", turn.id);
         eprintln!("{} in session {session}", turn.model);

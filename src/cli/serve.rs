@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use clap::Args;
 
 use super::Local;
+use super::model_flags::ModelFlags;
 use super::signals::StopSignals;
 use crate::error::{Code, Result};
 use crate::service::Service;
@@ -14,12 +15,14 @@ pub struct Serve {
     /// The address to listen on
     #[arg(long, env = "HANGAR_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:7420")]
     listen: String,
+    #[command(flatten)]
+    model: ModelFlags,
 }
 
 impl Serve {
     pub(super) async fn execute(self, local: &Local) -> Result<ExitCode> {
         let mut signals = StopSignals::catch()?;
-        let service = Service::start(local.config()?, local.state()?, &self.listen)?;
+        let service = Service::start(self.model.apply(local.config()?)?, local.state()?, &self.listen)?;
         tracing::info!(url = service.url, docs = format!("{}/docs/", service.url), state = %service.core.state.root().display(), "listening");
         let result = tokio::select! {
             () = signals.next() => Ok(ExitCode::SUCCESS),

@@ -23,6 +23,7 @@ pub struct Agents {
 #[derive(Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct AgentSettings {
+    #[serde(deserialize_with = "super::models::name_or_primary")]
     pub model: Option<String>,
     pub models: BTreeMap<String, super::AgentModel>,
     pub workspace: Option<PathBuf>,

@@ -77,8 +77,8 @@ impl Config {
     }
 
     pub fn parse(text: &str, environment: Environment) -> Result<Self> {
-        let mut tree: Value =
-            json5::from_str(text).map_err(|error| Code::ConfigInvalid.because(format!("not JSON5: {error}")))?;
+        let tree = super::strict::check(text).and_then(|()| json5::from_str::<Value>(text));
+        let mut tree = tree.map_err(|error| Code::ConfigInvalid.because(format!("unusable JSON5: {error}")))?;
         let sections =
             tree.as_object_mut().ok_or_else(|| Code::ConfigInvalid.because("expected one object, in { }"))?;
         super::extensions::refuse_misplaced_hooks(sections)?;
@@ -230,6 +230,20 @@ mod tests {
         ];
         for (text, detail) in cases {
             assert_eq!(Config::parse(text, &environment).unwrap_err().detail, detail);
+        }
+    }
+
+    #[test]
+    fn what_a_tree_would_hide_is_refused() {
+        let cases = [
+            ("{tools: {exec: {mode: 'deny', 'mode': 'full'}}}", "`tools.exec.mode` is given twice"),
+            ("{a: [1, {b: 1, b: 1}]}", "`a[1].b` is given twice"),
+            ("{limits: {databaseBytes: NaN}}", "`limits.databaseBytes` is not a finite number"),
+            (&"[".repeat(100_000), "nested too deeply"),
+        ];
+        for (text, words) in cases {
+            let detail = Config::parse(text, &environment).unwrap_err().detail;
+            assert!(detail.contains(words), "{detail}");
         }
     }
 

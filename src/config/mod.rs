@@ -13,6 +13,7 @@ mod models;
 mod provider;
 mod runtime;
 mod state_dir;
+mod strict;
 mod tools;
 mod tuning;
 mod turn_provider;

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde::Deserialize;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
 
 use super::provider::{AgentRuntime, ModelEntry, Provider};
 use crate::error::{Code, Result};
@@ -33,6 +35,29 @@ pub enum ModelsMode {
 pub struct AgentModel {
     pub agent_runtime: Option<AgentRuntime>,
     pub alias: Option<String>,
+}
+
+/// Reads an agent's `model`: a name, or OpenClaw's `{primary, fallbacks}`.
+pub(super) fn name_or_primary<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Ranked {
+        primary: Option<String>,
+        #[serde(default)]
+        fallbacks: Vec<String>,
+    }
+    let value = Value::deserialize(deserializer)?;
+    if !value.is_object() {
+        return Option::deserialize(value).map_err(Error::custom);
+    }
+    let Ranked { primary, fallbacks } = Ranked::deserialize(value).map_err(D::Error::custom)?;
+    if !fallbacks.is_empty() {
+        tracing::warn!(
+            ?fallbacks,
+            "skipped `model.fallbacks`: Hangar never moves a conversation to another model unasked"
+        );
+    }
+    Ok(primary)
 }
 
 #[derive(Clone, Debug)]

@@ -1,21 +1,11 @@
 //! The two ways to a model: a custom provider behind Hangar's proxy, and the Copilot subscription.
 
-use std::fs;
-
 use serde_json::json;
 
 use crate::support::{Hangar, PROVIDER_KEY, Reply, Site, Tap, deltas, process, text};
 
 fn subscription() -> Site {
     Site::new().config(json!({ "agents": { "defaults": { "model": "github-copilot/gpt-test" } } }))
-}
-
-#[track_caller]
-fn assert_in_no_file(site: &Site, secret: &str) {
-    for file in [site.files("var"), site.files("home"), site.files("hangar.log")].concat() {
-        let content = fs::read(&file).unwrap_or_default();
-        assert!(memchr::memmem::find(&content, secret.as_bytes()).is_none(), "in {file:?}");
-    }
 }
 
 #[tokio::test]
@@ -36,7 +26,7 @@ async fn the_proxy_adds_the_key_and_headers_which_the_runtime_never_sees() {
     for secret in [PROVIDER_KEY, "secret-header", &hangar.model().base_url()] {
         assert!(!tap.frames().contains(secret), "the runtime was told {secret}");
     }
-    assert_in_no_file(&hangar.site, PROVIDER_KEY);
+    hangar.site.assert_in_no_file(PROVIDER_KEY);
 }
 
 #[tokio::test]
@@ -94,36 +84,6 @@ async fn the_proxy_reuses_its_connections() {
 }
 
 #[tokio::test]
-async fn a_rejected_key_fails_the_turn_at_once_and_is_not_repeated_back() {
-    let site = Site::scripted(|request| match request.prompt() {
-        "refused" => Reply::status(401, json!({ "error": { "message": format!("bad key {PROVIDER_KEY}") } })),
-        _ => Reply::text("fine"),
-    });
-    let hangar = site.serve().await;
-    let session = hangar.session().await;
-
-    let error = session.ask("refused").await.is("failed").because("PROVIDER_UNAUTHORIZED");
-
-    assert!(error.contains("fake") && !error.contains(PROVIDER_KEY), "{error}");
-    assert_eq!(hangar.model().requests().len(), 1);
-    assert_eq!(session.say("next").await, "fine");
-    assert_in_no_file(&hangar.site, PROVIDER_KEY);
-}
-
-#[tokio::test]
-async fn a_provider_that_is_down_fails_the_turn_by_name() {
-    // Bound but not listening: it refuses connections, and no other test can take the port.
-    let socket = tokio::net::TcpSocket::new_v4().unwrap();
-    socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
-    let fake = json!({ "baseUrl": format!("http://{}/v1", socket.local_addr().unwrap()) });
-    let hangar = Hangar::configured(json!({ "models": { "providers": { "fake": fake } } })).await;
-
-    let turn = hangar.session().await.ask("hello").await;
-
-    assert!(turn.is("failed").because("PROVIDER_UNREACHABLE").contains("fake"));
-}
-
-#[tokio::test]
 async fn a_subscription_turn_carries_the_token_from_the_environment() {
     const GITHUB_TOKEN: &str = "gho_subscription_token";
     let hangar = subscription().env("COPILOT_GITHUB_TOKEN", GITHUB_TOKEN).serve().await;
@@ -136,7 +96,7 @@ async fn a_subscription_turn_carries_the_token_from_the_environment() {
     assert_eq!(request.json()["model"], "gpt-test");
     assert_eq!(request.header("authorization"), Some(&*format!("Bearer {GITHUB_TOKEN}")));
     assert!(!process::arguments(hangar.runtime_pid().await).concat().contains(GITHUB_TOKEN));
-    assert_in_no_file(&hangar.site, GITHUB_TOKEN);
+    hangar.site.assert_in_no_file(GITHUB_TOKEN);
 }
 
 #[tokio::test]

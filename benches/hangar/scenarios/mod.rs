@@ -3,6 +3,7 @@
 mod first_turn;
 mod grep;
 mod memory;
+mod proxy;
 mod request_size;
 mod start;
 mod throughput;
@@ -19,6 +20,7 @@ type Scenario = fn(&Rig) -> LocalBoxFuture<'_, Vec<Row>>;
 pub const ALL: &[(&str, Scenario)] = &[
     ("start", |rig| Box::pin(start::run(rig))),
     ("warm_turn", |rig| Box::pin(warm_turn::run(rig))),
+    ("proxy", |rig| Box::pin(proxy::run(rig))),
     ("first_turn", |rig| Box::pin(first_turn::run(rig))),
     ("throughput", |rig| Box::pin(throughput::run(rig))),
     ("tool_call", |rig| Box::pin(tool_call::run(rig))),

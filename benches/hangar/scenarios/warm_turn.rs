@@ -4,7 +4,7 @@ use crate::report::{Row, Target};
 use crate::rig::{Rig, Round, Side, milliseconds};
 
 /// A new session each round keeps histories short: a long one slows the runtime and hides Hangar's share.
-struct WarmTurns;
+pub struct WarmTurns;
 
 impl Round for WarmTurns {
     async fn sample(&self, side: &impl Side) -> Vec<f64> {

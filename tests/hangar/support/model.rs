@@ -1,4 +1,4 @@
-//! A scripted model on loopback that speaks OpenAI's chat completions and poses as Copilot's service.
+//! A scripted model on loopback that speaks each provider API and poses as Copilot's service.
 //!
 //! The benchmark and the tour include this file by path, so it stands alone and does as
 //! little as it can for each request: a body is parsed only if the script looks at it.
@@ -10,6 +10,8 @@
 pub mod copilot;
 #[path = "model/reply.rs"]
 pub mod reply;
+#[path = "model/wire.rs"]
+mod wire;
 
 use std::net::TcpListener;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -23,6 +25,7 @@ use serde_json::Value;
 use tokio::sync::{oneshot, watch};
 
 pub use reply::Reply;
+use wire::Wire;
 
 const DEADLINE: Duration = Duration::from_secs(60);
 
@@ -56,6 +59,7 @@ impl Model {
                 .app_data(web::PayloadConfig::new(256 << 20))
                 .configure(copilot::routes)
                 .route("/chat/completions", web::post().to(answer_subscriber))
+                .route("/openai/v1/responses", web::post().to(answer))
                 .route("/v1/{other:.*}", web::route().to(answer))
         };
         std::thread::spawn(move || {
@@ -146,12 +150,10 @@ impl Request {
 
     /// The text of every message with this role, without the date that the runtime puts in front.
     pub fn said_by(&self, role: &str) -> Vec<&str> {
-        let messages = self.json()["messages"].as_array().into_iter().flatten();
-        messages
-            .filter(|message| message["role"] == role)
-            .map(|message| &message["content"])
-            .map(|content| content.as_str().or(content[0]["text"].as_str()))
-            .map(Option::unwrap_or_default)
+        Wire::of(&self.path)
+            .messages(self.json())
+            .into_iter()
+            .filter_map(|(speaker, text)| (speaker == role).then_some(text))
             .map(|text| match text.split_once("</current_datetime>\n\n") {
                 Some((_, undated)) => undated,
                 None => text,
@@ -165,16 +167,16 @@ impl Request {
 
     /// The results of the tool calls made since the last user message.
     pub fn tool_results(&self) -> Vec<&str> {
-        let messages = self.json()["messages"].as_array().into_iter().flatten();
-        let recent = messages.rev().take_while(|m| m["role"] != "user");
-        let count = recent.filter(|m| m["role"] == "tool").count();
+        let messages = Wire::of(&self.path).messages(self.json());
+        let recent = messages.iter().rev().take_while(|(role, _)| *role != "user");
+        let count = recent.filter(|(role, _)| *role == "tool").count();
         let mut results = self.said_by("tool");
         results.split_off(results.len() - count)
     }
 
     pub fn tool_names(&self) -> Vec<&str> {
         let tools = self.json()["tools"].as_array().into_iter().flatten();
-        tools.filter_map(|t| t["function"]["name"].as_str()).collect()
+        tools.filter_map(|t| t.get("function").unwrap_or(t)["name"].as_str()).collect()
     }
 
     /// Lets a held reply go on.

@@ -9,9 +9,10 @@ use std::time::Duration;
 use actix_web::HttpResponse;
 use actix_web::http::StatusCode;
 use bytes::Bytes;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::Request;
+use super::wire::{Part, Wire, Writer};
 
 /// The usage that every finished reply reports.
 pub const INPUT_TOKENS: u64 = 11;
@@ -25,6 +26,7 @@ pub struct Reply {
 
 enum Step {
     Send(Bytes),
+    Say(Part),
     Pause(Duration),
     Hold,
     Cut,
@@ -36,8 +38,7 @@ impl Reply {
     }
 
     pub fn deltas(pieces: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        let delta = |piece: String| json!({ "role": "assistant", "content": piece });
-        Self::stream(pieces.into_iter().map(Into::into).map(delta), "stop")
+        Self::stream(pieces.into_iter().map(|piece| Part::Text(piece.into())))
     }
 
     /// `count` deltas that all differ, so that a lost or repeated one shows.
@@ -51,15 +52,11 @@ impl Reply {
 
     pub fn tools<'a>(calls: impl IntoIterator<Item = (&'a str, Value)>) -> Self {
         static CALLS: AtomicUsize = AtomicUsize::new(0);
-        let deltas = calls.into_iter().enumerate().map(|(index, call)| {
-            json!({ "role": "assistant", "tool_calls": [{
-                "index": index,
-                "id": format!("call_{}", CALLS.fetch_add(1, Ordering::Relaxed)),
-                "type": "function",
-                "function": { "name": call.0, "arguments": call.1.to_string() },
-            }]})
-        });
-        Self::stream(deltas, "tool_calls")
+        Self::stream(calls.into_iter().map(|(name, arguments)| Part::Call {
+            id: format!("call_{}", CALLS.fetch_add(1, Ordering::Relaxed)),
+            name: name.into(),
+            arguments: arguments.to_string(),
+        }))
     }
 
     pub fn status(status: u16, body: Value) -> Self {
@@ -85,10 +82,23 @@ impl Reply {
         self
     }
 
-    /// Drops the connection in the middle of the stream.
-    pub fn cut_after(mut self, deltas: usize) -> Self {
+    /// Ends the response in good order, in the middle of the answer.
+    pub fn ended_after(mut self, deltas: usize) -> Self {
         self.steps.truncate(deltas);
-        self.steps.push_back(Step::Cut);
+        self
+    }
+
+    /// Drops the connection in the middle of the stream.
+    pub fn cut_after(self, deltas: usize) -> Self {
+        self.ended_after(deltas).then(Step::Cut)
+    }
+
+    pub fn error_after(self, deltas: usize, message: String) -> Self {
+        self.ended_after(deltas).then(Step::Say(Part::Error(message)))
+    }
+
+    fn then(mut self, step: Step) -> Self {
+        self.steps.push_back(step);
         self
     }
 
@@ -107,20 +117,11 @@ impl Reply {
         self
     }
 
-    fn stream(deltas: impl Iterator<Item = Value>, finish_reason: &str) -> Self {
-        const HEAD: &str = r#"data: {"id":"fake","object":"chat.completion.chunk","model":"fake""#;
-        let total = INPUT_TOKENS + OUTPUT_TOKENS;
-        let chunk = |delta| format!("{HEAD},\"choices\":[{{\"index\":0,\"delta\":{delta}}}]}}\n\n");
-        let end = format!(
-            "{HEAD},\"choices\":[{{\"index\":0,\"delta\":{{}},\"finish_reason\":\"{finish_reason}\"}}],\
-             \"usage\":{{\"prompt_tokens\":{INPUT_TOKENS},\"completion_tokens\":{OUTPUT_TOKENS},\
-             \"total_tokens\":{total}}}}}\n\ndata: [DONE]\n\n"
-        );
-        let chunks = deltas.map(chunk).chain([end]);
+    fn stream(parts: impl Iterator<Item = Part>) -> Self {
         Self {
             status: StatusCode::OK,
             headers: vec![("content-type", "text/event-stream".into())],
-            steps: chunks.map(|chunk| Step::Send(chunk.into())).collect(),
+            steps: parts.chain([Part::End]).map(Step::Say).collect(),
         }
     }
 
@@ -129,8 +130,7 @@ impl Reply {
         for header in self.headers {
             response.insert_header(header);
         }
-        let steps = self.steps;
-        let playback = Playback { request, steps };
+        let playback = Playback { writer: Writer::new(Wire::of(&request.path)), request, steps: self.steps };
         response.streaming(futures_util::stream::unfold(playback, Playback::next))
     }
 }
@@ -142,6 +142,7 @@ pub fn numbered(count: usize) -> Vec<String> {
 
 struct Playback {
     request: Arc<Request>,
+    writer: Writer,
     steps: VecDeque<Step>,
 }
 
@@ -150,6 +151,7 @@ impl Playback {
         loop {
             match self.steps.pop_front()? {
                 Step::Send(bytes) => return Some((Ok(bytes), self)),
+                Step::Say(part) => return Some((Ok(self.writer.write(part).into()), self)),
                 Step::Pause(gap) => tokio::time::sleep(gap).await,
                 Step::Hold => {
                     let mut released = self.request.released.subscribe();
