@@ -5,6 +5,7 @@ use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 
 use jiff::Timestamp;
+use serde::Deserialize;
 
 use super::events::{self, RuntimeEvent};
 use super::frames;
@@ -39,6 +40,25 @@ pub fn messages_during(binding: &Binding, turn: &Turn) -> Result<Vec<(Timestamp,
         }
     }
     Ok(messages)
+}
+
+/// Whether the log is whole, and reaches as far as the event `last_answer`. The runtime resumes a damaged one without
+/// a word, and with only what it could read. It copes with a last line that a crash tore.
+pub fn is_intact(binding: &Binding, last_answer: Option<&str>) -> bool {
+    #[derive(Deserialize)]
+    struct Entry {
+        id: String,
+    }
+    let Ok(log) = File::open(folder(binding).join("events.jsonl")) else { return false };
+    let (mut reached, mut torn) = (last_answer.is_none(), false);
+    for line in BufReader::new(log).split(b'\n') {
+        let (Ok(line), false) = (line, torn) else { return false };
+        match frames::parse::<Entry>(&line) {
+            Ok(entry) => reached |= last_answer == Some(&entry.id),
+            Err(_) => torn = true,
+        }
+    }
+    reached
 }
 
 pub fn remove(binding: &Binding) -> Result<()> {

@@ -84,15 +84,20 @@ impl Lease {
         self.seat().route.clone()
     }
 
+    /// Whether the conversation is in this process's memory, so that its files will not be read.
+    pub fn holds(&mut self, binding: &Binding) -> bool {
+        let connection = self.connection.clone();
+        self.seat().loaded.as_ref().is_some_and(|loaded| {
+            Arc::ptr_eq(&loaded.connection, &connection) && loaded.binding.runtime_id == binding.runtime_id
+        })
+    }
+
     /// Has the conversation loaded in this process with these options, which it usually is already.
     pub async fn load(mut self, opening: Opening, binding: Binding, params: Value) -> Result<Self> {
         let (connection, options_digest) = (self.connection.clone(), digest([params.to_string()]));
-        let is_current = |loaded: &Loaded| {
-            Arc::ptr_eq(&loaded.connection, &connection)
-                && loaded.binding.runtime_id == binding.runtime_id
-                && loaded.options_digest == options_digest
-        };
-        if self.seat().loaded.as_ref().is_some_and(is_current) {
+        if self.holds(&binding)
+            && self.seat().loaded.as_ref().is_some_and(|loaded| loaded.options_digest == options_digest)
+        {
             return Ok(self);
         }
         // In a task of its own, so that an abort cannot stop it halfway and unload what is still loading.

@@ -58,6 +58,13 @@ pub fn before(connection: &Connection, session: &SessionId, turn: Option<&TurnId
     page(connection, sql, (session, turn), Paging::largest(None), read)
 }
 
+/// The id of the runtime's event for the last answer of a completed turn.
+pub fn last_answer_origin(connection: &Connection, session: &SessionId) -> Result<Option<String>> {
+    let sql = "SELECT origin FROM events JOIN turns ON turns.id = turn_id
+               WHERE events.session_id = ? AND role = 'assistant' AND status = 'completed' ORDER BY seq DESC";
+    connection.first(sql, [session], |row| row.get(0))
+}
+
 /// What the agent has said last in a session's latest turn.
 pub fn last_answer(connection: &Connection, turn: &Turn) -> Result<String> {
     let sql = "SELECT iif(turn_id = ?, content, '') FROM events WHERE session_id = ? AND role = 'assistant' ORDER BY seq DESC";

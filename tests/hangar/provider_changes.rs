@@ -81,6 +81,23 @@ async fn spoilt_runtime_state_keeps_the_conversation() {
 }
 
 #[tokio::test]
+async fn a_torn_last_line_costs_the_runtime_nothing() {
+    let mut hangar = Hangar::start().await;
+    let session = hangar.session().await;
+    session.say("remember 42").await;
+    hangar.terminate().await;
+    let log = hangar.site.event_logs("main").remove(0);
+    fs::write(&log, fs::read_to_string(&log).unwrap() + r#"{"type":"user.mes"#).unwrap();
+
+    hangar.start_again().await;
+    recall(&hangar, &session, "once").await;
+    hangar.restart().await;
+    recall(&hangar, &session, "twice").await;
+
+    assert_eq!(rebounds(&session).await, 0);
+}
+
+#[tokio::test]
 async fn a_custom_providers_runtime_session_is_never_resumed_without_it() {
     let mut site = Site::new().env("COPILOT_GITHUB_TOKEN", "gho_token");
     let tap = Tap::install(&mut site);

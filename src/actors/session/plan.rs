@@ -12,7 +12,7 @@ use crate::copilot::connection::HookServer;
 use crate::copilot::lease::{Lease, Opening};
 use crate::copilot::options::{self, SessionOptions};
 use crate::copilot::process::ProcessSpec;
-use crate::copilot::{prompt, refusal, tuning};
+use crate::copilot::{event_log, prompt, refusal, tuning};
 use crate::error::{Code, Problem, Result};
 use crate::files::off_thread;
 use crate::messages::Ask;
@@ -126,7 +126,11 @@ impl<'a> Plan<'a> {
 
     async fn resume(&mut self, binding: &mut Binding) -> Result<Conversation<'a>> {
         self.process.only_for = (binding.resume_crashes > 0).then(|| self.turn.session_id.clone());
-        let resumed = self.load(self.acquire().await?, Opening::Resume, binding).await;
+        let mut lease = self.acquire().await?;
+        if !lease.holds(binding) {
+            self.check_log(binding.clone()).await?;
+        }
+        let resumed = self.load(lease, Opening::Resume, binding).await;
         let crashes = match &resumed {
             Ok(_) => 0,
             Err(problem) => binding.resume_crashes + u32::from(problem.code == Code::RuntimeCrashed),
@@ -136,6 +140,14 @@ impl<'a> Plan<'a> {
             self.services.core.db.write_surely(move |tx| bindings::set_resume_crashes(tx, &session, &binding)).await;
         }
         resumed
+    }
+
+    async fn check_log(&self, binding: Binding) -> Result<()> {
+        let session = self.turn.session_id.clone();
+        let last =
+            self.services.core.db.read(move |connection| transcript::last_answer_origin(connection, &session)).await?;
+        let damaged = || Code::RuntimeError.because("the runtime's record of the conversation is missing or damaged");
+        off_thread(move || event_log::is_intact(&binding, last.as_deref()).then_some(()).ok_or_else(damaged)).await
     }
 
     async fn create(&self, reason: String) -> Result<Conversation<'a>> {

@@ -21,6 +21,12 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 const ERROR_BYTES_READ: usize = 16 << 10;
 const ERROR_BYTES_SHOWN: usize = 500;
 
+/// How OpenAI's chat completions, vLLM and llama.cpp refuse a prompt that is too long. The runtime knows none of these
+/// wordings, and would leave the conversation stuck, so it is given one that it knows.
+const OVERFLOW_SIGNS: [&str; 3] = ["context_length_exceeded", "maximum context length", "exceed_context_size_error"];
+const OVERFLOW: &str =
+    r#"{"error":{"code":"context_length_exceeded","message":"Your input exceeds the context window of this model."}}"#;
+
 #[derive(Clone)]
 pub struct Upstream {
     id: Arc<str>,
@@ -145,6 +151,10 @@ impl Upstream {
             (408 | 500 | 502..=504 | 520..=529, _) => (problem(Code::ProviderError), retry),
             _ => (problem(Code::ProviderError), None),
         };
+        if status == StatusCode::BAD_REQUEST && OVERFLOW_SIGNS.iter().any(|sign| body.contains(sign)) {
+            let hint = "Give the model's `contextWindow` (or --context-window), so that conversations are compacted in time, or send less.";
+            return Refusal { problem: problem.hint(hint), objection: Some((status, OVERFLOW.into())), retry };
+        }
         let objection = matches!(status.as_u16(), 400 | 413 | 415 | 422).then_some((status, body));
         Refusal { problem, objection, retry }
     }
