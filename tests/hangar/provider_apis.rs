@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::model::Request;
 use crate::support::model::reply::{INPUT_TOKENS, OUTPUT_TOKENS};
-use crate::support::{Hangar, PROVIDER_KEY, Site, Tap, runtime_path};
+use crate::support::{Hangar, PROVIDER_KEY, Site, Tap, runtime_path, text};
 
 /// An API, the path and key header that it wants, and the field that holds its conversation.
 const APIS: [(&str, &str, &str, &str); 5] = [
@@ -36,7 +36,7 @@ fn assert_key_only_in(request: &Request, header: &str) {
 }
 
 #[tokio::test]
-async fn each_api_carries_a_turn_with_a_tool_call() {
+async fn each_api_carries_a_turn_with_a_tool_call_and_a_side_question() {
     let mut site = with_every_api(Site::new(), false);
     let tap = Tap::install(&mut site);
     let hangar = site.serve().await;
@@ -50,15 +50,20 @@ async fn each_api_carries_a_turn_with_a_tool_call() {
         assert!(turn.is("completed").text().contains(&format!("a note for {api}")), "{}", turn.json);
         let usage = &turn.json["usage"];
         assert_eq!([&usage["inputTokens"], &usage["outputTokens"]], [2 * INPUT_TOKENS, 2 * OUTPUT_TOKENS], "{api}");
+
+        let aside = hangar.post(&session.path("/btw"), json!({ "question": "which note?" })).await.expect(200);
+
+        assert!(text(&aside["text"]).contains(&format!("a note for {api}")), "{aside}");
+        assert_eq!([&aside["usage"]["inputTokens"], &aside["usage"]["outputTokens"]], [INPUT_TOKENS, OUTPUT_TOKENS]);
         let requests = hangar.model().requests().split_off(before);
-        assert_eq!(requests.len(), 2, "{api}");
+        let can_read: Vec<_> = requests.iter().map(|request| request.tool_names().contains(&"read")).collect();
+        assert_eq!((can_read, requests[2].json().get("tools")), (vec![true, true, false], None), "{api}");
         for request in requests {
             assert_eq!((&*request.path, request.header("x-team")), (path, Some("blue")));
             assert_key_only_in(&request, key_header);
             assert_eq!(request.header("anthropic-version").is_some(), api == "anthropic-messages");
             assert_eq!((&request.json()["model"], &request.json()["stream"]), (&json!("org/model"), &json!(true)));
-            assert!(request.json()[conversation].is_array() && request.said_by("system")[0].contains("Hangar"));
-            assert!(request.tool_names().contains(&"read"), "{api}");
+            assert!(request.json()[conversation].is_array() && request.said_by("system")[0].contains("coding agent"));
         }
     }
     assert!(tap.calls("session.create").iter().all(|call| call["provider"]["type"] != "azure"));

@@ -14,7 +14,8 @@ fn complaint(status: u16, words: &str) -> Reply {
     Reply::status(status, json!({ "error": { "message": format!("{words}, for {PROVIDER_KEY}") } }))
 }
 
-/// Answers the prompt `fail` with `reply`. Expects a prompt error, after so many calls, and a session that goes on.
+/// Answers the prompt `fail` with `reply`. Expects a prompt error after so many calls, the same from a side question,
+/// and a session that goes on.
 async fn fails(api: &str, reply: fn() -> Reply, code: &str, cause: &str, calls: usize) {
     let site =
         Site::scripted(move |request| if request.prompt().ends_with("fail") { reply() } else { Reply::text("fine") });
@@ -27,6 +28,8 @@ async fn fails(api: &str, reply: fn() -> Reply, code: &str, cause: &str, calls: 
     assert!(began.elapsed() < PROMPTLY, "{error} took {:?}", began.elapsed());
     assert!(error.contains("provider fake") && error.contains(cause), "{cause} in {error}");
     assert_eq!(hangar.model().requests().len(), calls, "{error}");
+    let aside = session.ask("/btw fail").await.is("failed").because(code);
+    assert!(aside.contains(cause), "{cause} in {aside}");
     assert_eq!(session.say("next").await, "fine");
     hangar.site.assert_in_no_file(PROVIDER_KEY);
 }

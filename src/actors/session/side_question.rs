@@ -21,7 +21,7 @@ use crate::error::{Code, Problem, Result};
 use crate::messages::Accepts;
 use crate::messages::pool::Unload;
 use crate::messages::session::{AskAside, SideReply, SubmitTurn};
-use crate::records::{Ending, NewTurn, Outcome, Role, SessionId, SideAnswer, Turn, TurnKind};
+use crate::records::{Ending, NewTurn, Outcome, SessionId, SideAnswer, Turn, TurnKind};
 use crate::store::turns::{self, Claim};
 use crate::store::{Created, transcript};
 use crate::tools::TurnContext;
@@ -140,8 +140,7 @@ async fn answer(actor: &SessionActor, claim: &Claim, question: &str, pass_on: im
 async fn ask_provider(turn: &TurnContext, message: String, meter: &Meter, pass_on: impl Fn(&str)) -> Result<String> {
     let patience = turn.config.limits.silence_seconds.0;
     let silent = |_| Code::TurnSilent.because(format!("the model said nothing for {patience:?}"));
-    let messages = [(Role::User, message)];
-    let asked = provider::ask(&turn.client, &turn.model, prompt::SIDE_QUESTION, &messages);
+    let asked = provider::ask(&turn.client, &turn.model, prompt::SIDE_QUESTION, &message);
     let mut pieces = timeout(patience, asked).await.map_err(silent)??;
     let mut answer = String::new();
     while let Some(piece) = timeout(patience, pieces.next()).await.map_err(silent)? {

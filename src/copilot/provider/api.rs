@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use crate::config::{Api, ModelEntry, Provider};
-use crate::records::{Role, Usage};
+use crate::records::Usage;
 
 /// Anthropic's API demands a limit. This is the runtime's own default.
 const USUAL_OUTPUT_TOKENS: u64 = 8192;
@@ -83,25 +83,14 @@ impl Dialect {
         (self == Self::Messages).then_some(("anthropic-version", "2023-06-01"))
     }
 
-    /// A request for a streamed answer, with no tools. A tool's result has no call to follow, so the user relays it.
-    pub(super) fn question(self, model: &ModelEntry, system: &str, messages: &[(Role, String)]) -> Value {
-        // Anthropic refuses an empty message, and many chat templates demand that roles alternate from the user.
-        let mut turns: Vec<(&str, String)> = Vec::new();
-        for (role, text) in messages.iter().filter(|(_, text)| !text.trim().is_empty()) {
-            let (role, lead) = match role {
-                Role::Assistant if turns.is_empty() => ("user", "You said earlier:\n"),
-                Role::Assistant => ("assistant", ""),
-                Role::User => ("user", ""),
-                Role::Tool => ("user", "A tool returned:\n"),
-            };
-            match turns.last_mut() {
-                Some((last, said)) if *last == role => said.extend(["\n\n", lead, text]),
-                _ => turns.push((role, [lead, text].concat())),
-            }
-        }
-        let opening = (self == Self::Completions).then(|| ("system", system.to_owned()));
-        let messages: Vec<_> =
-            opening.into_iter().chain(turns).map(|(role, text)| json!({ "role": role, "content": text })).collect();
+    /// A request for a streamed answer, with no tools.
+    pub(super) fn question(self, model: &ModelEntry, system: &str, message: &str) -> Value {
+        let opening = (self == Self::Completions).then_some(("system", system));
+        let messages: Vec<_> = opening
+            .into_iter()
+            .chain([("user", message)])
+            .map(|(role, text)| json!({ "role": role, "content": text }))
+            .collect();
         let (mut body, limit) = match self {
             Self::Completions => {
                 (json!({ "messages": messages, "stream_options": { "include_usage": true } }), "max_tokens")
@@ -179,20 +168,6 @@ mod tests {
         for (api, base, path) in cases {
             let provider = Provider::new(format!("https://a.test{base}").parse().unwrap(), api);
             assert_eq!(url(&provider, Dialect::of(&provider).resource()).as_str(), format!("https://a.test{path}"));
-        }
-    }
-
-    proptest::proptest! {
-        #![proptest_config(crate::seeded())]
-        #[test]
-        fn a_question_alternates_from_the_user_and_loses_nothing(roles in proptest::collection::vec(0..3usize, 1..12)) {
-            let role = |index: usize| [Role::User, Role::Assistant, Role::Tool][index];
-            let messages: Vec<_> = roles.iter().enumerate().map(|(n, index)| (role(*index), format!("<{n}>"))).collect();
-            let body = Dialect::Messages.question(&ModelEntry::default(), "", &messages);
-            for (sent, role) in body["messages"].as_array().unwrap().iter().zip(["user", "assistant"].iter().cycle()) {
-                assert_eq!(sent["role"], *role);
-            }
-            assert!(messages.iter().all(|(_, text)| body.to_string().contains(text)));
         }
     }
 }

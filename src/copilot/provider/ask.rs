@@ -7,7 +7,7 @@ use super::Upstream;
 use crate::config::ModelChoice;
 use crate::error::{Code, Result};
 use crate::net::GuardedClient;
-use crate::records::{Role, Usage};
+use crate::records::Usage;
 
 #[derive(Debug, PartialEq)]
 pub enum Piece {
@@ -16,17 +16,17 @@ pub enum Piece {
     Usage(Usage),
 }
 
-/// Streams the answer to `messages`, oldest first. Dropping the stream hangs up.
+/// Streams the answer. Dropping the stream hangs up.
 pub async fn ask(
     client: &GuardedClient,
     model: &ModelChoice,
     system: &str,
-    messages: &[(Role, String)],
+    message: &str,
 ) -> Result<impl Stream<Item = Result<Piece>> + Send + Unpin + use<>> {
     let provider = model.provider.as_ref().ok_or_else(|| Code::Internal.because("Copilot takes no direct calls"))?;
     let upstream = Upstream::new(&model.provider_id, provider);
     let dialect = upstream.dialect();
-    let body = dialect.question(&model.model, system, messages).to_string();
+    let body = dialect.question(&model.model, system, message).to_string();
     let reply = upstream.post(client, HeaderMap::new(), body.into()).await?;
     Ok(Box::pin(stream::unfold(Some((reply, Usage::default())), move |reading| async move {
         let (mut reply, mut usage) = reading?;

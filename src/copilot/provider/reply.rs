@@ -17,10 +17,12 @@ use crate::error::{Code, Problem, Result, root_cause};
 /// One event can hold a whole answer, with an image.
 const LONGEST_LINE: usize = 32 << 20;
 
+type Chunks = BoxStream<'static, io::Result<Bytes>>;
+
 pub struct Reply {
     pub content_type: String,
     upstream: Upstream,
-    lines: FramedRead<StreamReader<BoxStream<'static, io::Result<Bytes>>, Bytes>, LinesCodec>,
+    lines: FramedRead<StreamReader<Chunks, Bytes>, LinesCodec>,
     outcome: Option<Result<()>>,
 }
 
@@ -36,6 +38,10 @@ impl Reply {
         let content_type = response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
         let content_type = content_type.unwrap_or("text/event-stream").to_owned();
         let body = response.bytes_stream().map_err(|error| io::Error::other(root_cause(&error).to_string())).boxed();
+        Self::of(upstream, content_type, body)
+    }
+
+    fn of(upstream: Upstream, content_type: String, body: Chunks) -> Self {
         let lines = FramedRead::new(StreamReader::new(body), LinesCodec::new_with_max_length(LONGEST_LINE));
         Self { content_type, upstream, lines, outcome: None }
     }
@@ -80,5 +86,30 @@ impl Reply {
 
     pub(super) fn failure(&self, what: &str, cause: &str) -> Problem {
         self.upstream.problem(Code::ProviderError, what, cause)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::{FutureExt, stream};
+
+    use super::*;
+    use crate::config::{Api, Provider};
+    use crate::secret::Secret;
+
+    proptest::proptest! {
+        #![proptest_config(crate::seeded())]
+        #[test]
+        fn a_key_is_masked_however_a_stream_spells_and_splits_it(size in 1..90usize, slash in r"\\?/", end in "(\r?\n){0,2}") {
+            let mut provider = Provider::new("https://a.test".parse().unwrap(), Api::Ollama);
+            provider.api_key = Some(Secret::new("sk-0123456789/abcdef"));
+            let body = format!(r#"data: {{"error":"é sk-0123456789{slash}abcdef"}}{end}"#);
+            let chunks: Vec<_> = body.as_bytes().chunks(size).map(|chunk| Ok(Bytes::copy_from_slice(chunk))).collect();
+            let mut reply = Reply::of(Upstream::new("mine", &provider.into()), String::new(), stream::iter(chunks).boxed());
+
+            assert_eq!(reply.next().now_or_never().flatten().unwrap().text, r#"data: {"error":"é [secret]"}"#);
+            let problem = reply.outcome().cloned().unwrap().unwrap_err();
+            assert_eq!(problem.detail, "the provider mine sent an error in its reply: é [secret]");
+        }
     }
 }
