@@ -59,7 +59,7 @@ impl Client {
 
     /// Runs a command against whichever server there is.
     pub(super) async fn with(local: &Local, command: impl AsyncFnOnce(&Self) -> Result<()>) -> Result<ExitCode> {
-        let (client, service) = Self::find_or_start(local).await?;
+        let (client, service) = Self::find_or_start(local, &ModelFlags::default()).await?;
         let result = command(&client).await;
         drop(client);
         if let Some(service) = service {

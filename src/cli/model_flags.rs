@@ -8,7 +8,7 @@ use url::{Position, Url};
 use crate::config::{Api, Config, ModelEntry, Provider};
 use crate::error::{Code, Result};
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct ModelFlags {
     /// The model, as provider/id; with --model-url, its id on that server
     #[arg(long, env = "HANGAR_MODEL")]

@@ -78,7 +78,12 @@ impl Config {
 
     pub fn parse(text: &str, environment: Environment) -> Result<Self> {
         let tree = super::strict::check(text).and_then(|()| json5::from_str::<Value>(text));
-        let mut tree = tree.map_err(|error| Code::ConfigInvalid.because(format!("unusable JSON5: {error}")))?;
+        let mut tree = tree.map_err(|error| match error.code() {
+            // Not taken for the defaults: a save that failed leaves the same, and the defaults may be laxer.
+            _ if text.trim().is_empty() => Code::ConfigInvalid.because("the file is empty; `{}` keeps every default"),
+            Some(_) => Code::ConfigInvalid.because(format!("not JSON5: {error}")),
+            None => Code::ConfigInvalid.because(error.to_string()),
+        })?;
         let sections =
             tree.as_object_mut().ok_or_else(|| Code::ConfigInvalid.because("expected one object, in { }"))?;
         super::extensions::refuse_misplaced_hooks(sections)?;
@@ -196,6 +201,13 @@ fn explain(error: &serde_path_to_error::Error<serde_json::Error>) -> Problem {
             &nearest.map_or("unknown key".into(), |known| format!("unknown key; the nearest known one is `{known}`")),
         );
     }
+    let message = match message.rsplit_once(", expected ").map(|(found, kind)| (found, kind.rsplit(' ').next())) {
+        Some((found, Some("u16" | "u32" | "u64" | "usize"))) => {
+            format!("{found}, expected a whole number in range, with no quotes or point")
+        }
+        Some((found, Some("f64"))) => format!("{found}, expected a number, with no quotes"),
+        _ => message,
+    };
     // serde quotes the string that it found, which may be a secret in the wrong place.
     match (message.split_once(" \""), message.rsplit_once('"')) {
         (Some((before, _)), Some((_, after))) => invalid(&key, &format!("{}{after}", before.trim_end_matches(':'))),
@@ -226,6 +238,11 @@ mod tests {
                 "{agents: {defaults: {copilotHome: '/h'}, entries: {b: {}}}}",
                 "`agents.entries.b.copilotHome`: the agent main has this folder; each needs its own",
             ),
+            (
+                "{limits: {promptBytes: '10'}}",
+                "`limits.promptBytes`: invalid type: string, expected a whole number in range, with no quotes or point",
+            ),
+            ("\r\n", "the file is empty; `{}` keeps every default"),
             ("[]", "expected one object, in { }"),
         ];
         for (text, detail) in cases {

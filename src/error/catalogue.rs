@@ -62,15 +62,13 @@ catalogue! {
     RuntimeError 502 "The runtime reported an error" "Try again. If it repeats, look for the turn's id in the log.";
 
     // Models
-    ModelUnknown 422 "Unknown model" "Write a model as `provider/id`, with `github-copilot` or a provider from `models.providers`.";
-    CopilotAuthMissing 422 "No Copilot credential" "Start Hangar with a token of an account that has Copilot: COPILOT_GITHUB_TOKEN=$(gh auth token). Or add your own model under `models.providers`.";
+    ModelUnknown 422 "Unknown model" "Write a model as `provider/id`, with `github-copilot` or a provider from `models.providers`. A running server knows only the `--model-url` that it was started with.";
+    CopilotAuthMissing 422 "No Copilot credential" "Start Hangar with a token of an account that has Copilot: COPILOT_GITHUB_TOKEN=$(gh auth token). Or name a model server of your own: `--model-url http://127.0.0.1:11434 --model NAME`.";
     CopilotTokenClassic 422 "Classic token" "Copilot does not take `ghp_` tokens. Use a fine-grained token with the Copilot Requests permission, or COPILOT_GITHUB_TOKEN=$(gh auth token).";
     CopilotTokenRefused 502 "GitHub refused the token" "It has expired or was revoked. Replace it, for example with COPILOT_GITHUB_TOKEN=$(gh auth token).";
     CopilotNoSubscription 502 "No Copilot subscription" "Check the account at https://github.com/settings/copilot. Its organization must allow Copilot CLI, and a fine-grained token needs the Copilot Requests permission.";
     CopilotQuotaExhausted 502 "Copilot quota exhausted" "Wait for the quota to renew, raise the account's budget, or use another model or account.";
     CopilotRateLimited 502 "Copilot rate limit" "Try again later, or use another model.";
-    ModelUnknown 422 "Unknown model" "Write a model as `provider/id`, with `github-copilot` or a provider from `models.providers`. A running server knows only the `--model-url` that it was started with.";
-    CopilotAuthMissing 422 "No Copilot credential" "Start Hangar with a token of an account that has Copilot: COPILOT_GITHUB_TOKEN=$(gh auth token). Or name a model server of your own: `--model-url http://127.0.0.1:11434 --model NAME`.";
     AddressRefused 422 "Address refused" "Use a public HTTPS address.";
     HostUnreachable 502 "Host cannot be reached" "Check the address, and try again.";
     ProviderUnauthorized 502 "The provider refused the key" "Check the provider's `apiKey`.";
