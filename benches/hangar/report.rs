@@ -12,6 +12,7 @@ pub enum Target {
     RatioAtMost(f64),
     RatioAtLeast(f64),
     Under(f64),
+    AtMost(f64),
 }
 
 pub fn print(rows: &[Row]) {
@@ -41,6 +42,7 @@ fn verdict(target: Target, value: f64, ratio: Option<f64>) -> String {
     let (wanted, met) = match target {
         Target::RatioAtMost(most) => (format!("≤ {most}×"), ratio.is_some_and(|r| r <= most)),
         Target::RatioAtLeast(least) => (format!("≥ {least}×"), ratio.is_some_and(|r| r >= least)),
+        Target::AtMost(most) => (format!("≤ {}", figure(most)), value <= most),
         Target::Under(limit) => (format!("< {limit}"), value < limit),
     };
     format!("{wanted}: {}", if met { "met" } else { "MISSED" })

@@ -2,6 +2,7 @@
 
 mod first_turn;
 mod grep;
+mod long_history;
 mod memory;
 mod proxy;
 mod request_size;
@@ -24,6 +25,7 @@ pub const ALL: &[(&str, Scenario)] = &[
     ("first_turn", |rig| Box::pin(first_turn::run(rig))),
     ("throughput", |rig| Box::pin(throughput::run(rig))),
     ("tool_call", |rig| Box::pin(tool_call::run(rig))),
+    ("long_history", |rig| Box::pin(long_history::run(rig))),
     ("memory", |rig| Box::pin(memory::run(rig))),
     ("grep", |rig| Box::pin(grep::run(rig))),
     ("request_size", |rig| Box::pin(request_size::run(rig))),
