@@ -135,7 +135,7 @@ impl Failure {
     }
 }
 
-/// Whether only a listener that asks for this event gets it. In a turn it grows with the history.
+/// Whether only a listener that asks for this event gets it. A turn has no use for it, and need not parse it.
 pub fn is_on_request(event_type: &str) -> bool {
     event_type == "model.model_call_success"
 }

@@ -66,7 +66,7 @@ async fn it_resumes_the_conversation_and_returns_the_figures() {
 
     assert_eq!(session.transcript().await, transcript);
     assert_eq!(std::fs::read_dir(&session.workspace).unwrap().count(), 0);
-    assert_eq!(hangar.list("/v1/usage").await[0]["inputTokens"], 3 * INPUT_TOKENS);
+    assert_eq!(hangar.list("/v1/usage?by=session").await[0]["inputTokens"], 3 * INPUT_TOKENS);
     session.say("plums").await;
     let request = hangar.model().asked("plums").await;
     assert!(request.mentions(SUMMARY) && !request.mentions("Noted."));

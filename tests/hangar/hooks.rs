@@ -136,6 +136,19 @@ async fn compaction_is_announced() {
 }
 
 #[tokio::test]
+async fn a_compaction_on_request_is_announced_too() {
+    let receiver = Model::start(|_| Reply::status(200, json!({})));
+    let hooks = json!({ "before_compaction": calling(&receiver), "after_compaction": calling(&receiver) });
+    let hangar = Hangar::configured(json!({ "agents": { "defaults": { "hooks": hooks } } })).await;
+    let session = hangar.session().await;
+    session.say("hello").await;
+    hangar.post(&session.path("/compact"), json!({})).await.expect(200);
+
+    heard(&receiver, "before_compaction").await;
+    assert_eq!(heard(&receiver, "after_compaction").await.json()["trigger"], "manual");
+}
+
+#[tokio::test]
 async fn native_hooks_follow_a_session_from_its_start_to_its_end() {
     let receiver = Model::start(|request| {
         let answer = match (text(&request.json()["event"]), request.json()["toolArgs"]["say"].as_str()) {

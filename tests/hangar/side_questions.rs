@@ -51,6 +51,7 @@ async fn it_sees_the_conversation_while_a_turn_runs_and_leaves_nothing_in_it() {
         let answer = btw(&hangar, &session, "which fruit?").await;
         assert_eq!(answer["text"], "re: which fruit?");
         assert_eq!(answer["usage"]["inputTokens"], INPUT_TOKENS);
+        assert_eq!(hangar.list("/v1/usage?by=session").await[0]["inputTokens"], 2 * INPUT_TOKENS);
         let request = hangar.model().asked("which fruit?").await;
         assert!(request.mentions("re: the word is quince") && request.mentions("hold on"));
         assert!(request.tool_names().is_empty());
@@ -61,7 +62,6 @@ async fn it_sees_the_conversation_while_a_turn_runs_and_leaves_nothing_in_it() {
         assert!(!hangar.model().asked("go on").await.mentions("which fruit?"));
         assert!(!session.lines().await.concat().contains("which fruit?"));
         assert_eq!(session.turns().await.len(), 3);
-        assert_eq!(hangar.list("/v1/usage").await[0]["inputTokens"], 4 * INPUT_TOKENS);
         let folder = hangar.site.state().join("agents/main/copilot/session-state");
         let conversations =
             || std::fs::read_dir(&folder).unwrap().flatten().filter(|entry| entry.file_name().len() == 36);

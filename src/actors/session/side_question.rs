@@ -130,11 +130,14 @@ async fn answer(actor: &SessionActor, claim: &Claim, question: &str, pass_on: im
             None => ask_runtime(actor, claim, &context, message, &meter, pass_on).await,
         }
     };
-    tokio::select! {
-        text = asking => Ok(SideAnswer { text: text?, usage: meter.total() }),
+    let text = tokio::select! {
+        text = asking => text,
         () = actor.signals.deleted.cancelled() => Err(Code::NotFound.because("the session was deleted")),
         () = services.slots.out_of_time.cancelled() => Err(Code::TurnInterrupted.because("Hangar shut down before the answer")),
-    }
+    }?;
+    // The answer shows its usage, so that must be stored first.
+    services.core.db.flush().await?;
+    Ok(SideAnswer { text, usage: meter.total() })
 }
 
 async fn ask_provider(turn: &TurnContext, message: String, meter: &Meter, pass_on: impl Fn(&str)) -> Result<String> {
