@@ -37,7 +37,7 @@ pub enum Body {
     CallEnded { response_chunk: Value },
     #[serde(rename = "ui.ephemeral_query")]
     #[strum(serialize = "ui.ephemeral_query")]
-    SideDelta { chunk: Option<String> },
+    SideProgress { chunk: Option<String>, answer: Option<String> },
     #[serde(rename = "external_tool.requested")]
     #[strum(serialize = "external_tool.requested")]
     ToolRequested {

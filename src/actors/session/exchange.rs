@@ -97,19 +97,15 @@ impl Exchange<'_, '_> {
                     RuntimeEvent { body: Body::Usage(call), .. } => self.host.meter.count(call.usage()),
                     RuntimeEvent { body: Body::Compacting {}, .. } => self.compaction_began(),
                     RuntimeEvent { body: Body::Compacted(compacted), .. } => self.compaction_ended(compacted, &mut conversation.lease).await,
-                    // The runtime answers some calls by itself, and others may have spent the budget while a tool ran.
-                    event @ RuntimeEvent { body: Body::ToolAnswered { .. }, .. } => {
-                        self.note(&event);
-                        self.host.meter.check_budgets().await?;
-                    }
-                    event => {
-                        if let Body::ToolAnswered { tool_call_id, error: Some(error), .. } = &event.body
-                            && !gated.remove(tool_call_id)
-                        {
+                    ref event @ RuntimeEvent { body: Body::ToolAnswered { ref tool_call_id, ref error, .. }, .. } => {
+                        if let Some(error) = error.as_ref().filter(|_| !gated.remove(tool_call_id)) {
                             gate.count_stray_call(&error.content);
                         }
-                        self.note(&event);
+                        self.note(event);
+                        // The runtime answers some calls by itself, and others may have spent the budget meanwhile.
+                        self.host.meter.check_budgets().await?;
                     }
+                    event => self.note(&event),
                 },
                 _ = calls.changed() => parking.set(sleep(park_after)),
                 // A long wait gives its seat back, as an idle session does.

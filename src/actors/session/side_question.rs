@@ -4,12 +4,13 @@
 
 use std::cell::Cell;
 use std::pin::pin;
+use std::time::Duration;
 
 use actix::prelude::*;
 use futures_util::StreamExt;
 use serde_json::json;
 use tokio::sync::mpsc;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::meter::Meter;
 use super::plan::Plan;
@@ -28,6 +29,7 @@ use crate::tools::TurnContext;
 
 /// Far more than any model answers with. It also bounds the deltas that queue for a slow reader.
 const LONGEST_ANSWER: usize = 4 << 20;
+const USAGE_PATIENCE: Duration = Duration::from_secs(2);
 
 impl Handler<AskAside> for SessionActor {
     type Result = Result<mpsc::UnboundedReceiver<SideReply>>;
@@ -175,21 +177,29 @@ async fn ask_runtime(
     conversation.events.hear_everything();
     conversation.lease.begin_work();
     let mut reply = pin!(conversation.lease.call_slow("session.ui.ephemeralQuery", json!({ "question": message })));
-    loop {
+    let (mut answer, mut counted, mut replied) = (None, false, false);
+    // The reply can overtake the events, so they carry the answer. The one with the usage is a mere diagnostic.
+    while answer.is_none() || !counted {
         tokio::select! {
             biased;
             event = conversation.events.next_within(turn.config.limits.silence_seconds.0) => match event?.body {
-                Body::SideDelta { chunk: Some(text) } => pass_on(&text),
-                Body::CallEnded { response_chunk } => meter.count(events::usage_in(&response_chunk)),
+                Body::SideProgress { chunk: Some(text), .. } => pass_on(&text),
+                Body::SideProgress { answer: whole @ Some(_), .. } => answer = whole,
+                Body::CallEnded { response_chunk } => {
+                    meter.count(events::usage_in(&response_chunk));
+                    counted = true;
+                }
                 _ => {}
             },
-            reply = &mut reply => return match reply {
-                Ok(reply) => Ok(reply["answer"].as_str().unwrap_or_default().into()),
-                Err(Problem { code: Code::RuntimeError, detail, .. }) => Err(conversation.explain(Failure::saying(detail))),
-                Err(problem) => Err(problem),
+            reply = &mut reply, if !replied => match reply {
+                Ok(_) => replied = true,
+                Err(Problem { code: Code::RuntimeError, detail, .. }) => return Err(conversation.explain(Failure::saying(detail))),
+                Err(problem) => return Err(problem),
             },
+            () = sleep(USAGE_PATIENCE), if answer.is_some() => break,
         }
     }
+    Ok(answer.unwrap_or_default())
 }
 
 /// The name under which a side question borrows a seat in the pool, until it is dropped.
