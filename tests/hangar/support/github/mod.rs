@@ -7,11 +7,15 @@
 
 mod accounts;
 mod faults;
+mod git;
 mod issues;
+mod lfs;
 mod oauth;
+mod pulls;
 mod repositories;
 mod wire;
 
+use std::collections::BTreeMap;
 use std::net::TcpListener;
 use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
@@ -29,6 +33,7 @@ use tokio::sync::{oneshot, watch};
 #[allow(unused_imports, reason = "each target that includes this folder uses a part")]
 pub use self::{
     faults::Fault,
+    git::{git, try_git},
     oauth::{CLIENT_ID, is_poll, is_refresh},
     wire::{Pick, Request},
 };
@@ -56,6 +61,8 @@ struct World {
     accounts: accounts::Accounts,
     oauth: oauth::OAuth,
     repositories: repositories::Repositories,
+    /// Each former name, and the present one.
+    renames: BTreeMap<String, String>,
 }
 
 impl World {
@@ -72,6 +79,7 @@ impl World {
             return match (request.method.as_str(), &segments[..]) {
                 ("POST", ["login", "device", "code"]) => self.begin_device_flow(request),
                 ("POST", ["login", "oauth", "access_token"]) => self.grant_token(request),
+                (_, [owner, name, rest @ ..]) => self.serve_git(request, owner, name, &rest.join("/")),
                 _ => wire::not_found(),
             };
         }
@@ -80,6 +88,11 @@ impl World {
             Some(None) => return wire::error(401, "Bad credentials"),
             viewer => viewer.flatten(),
         };
+        let segments = match self.follow_rename(viewer.as_ref(), request, &segments) {
+            Ok(path) => path,
+            Err(redirect) => return *redirect,
+        };
+        let segments: Vec<_> = segments.split('/').collect();
         let mut response = match (request.method.as_str(), &segments[..], viewer.as_ref()) {
             ("GET", ["repos", owner, name], viewer) => self.show_repository(viewer, owner, name),
             ("GET", ["repos", owner, name, "issues", number], viewer) => self.show_issue(viewer, owner, name, number),
@@ -88,6 +101,11 @@ impl World {
             ("GET", [""] | [], _) => HttpResponse::Ok().json(json!({})),
             ("GET", ["user"], Some(viewer)) => self.show_user(viewer),
             ("GET", ["user", "repos"], Some(viewer)) => self.list_repositories(viewer, request),
+            ("POST", ["graphql"], Some(viewer)) => self.serve_graphql(viewer, request),
+            (_, ["repos", owner, name, rest @ ..], Some(viewer)) => match self.repository(Some(viewer), owner, name) {
+                Some(repository) => self.serve_pulls(viewer, &repository.full_name.clone(), rest, request),
+                None => wire::not_found(),
+            },
             _ => wire::not_found(),
         };
         viewer.inspect(|viewer| viewer.describe(response.headers_mut()));

@@ -3,6 +3,7 @@
 use actix_web::http::StatusCode;
 use actix_web::http::header::HeaderMap;
 use actix_web::{HttpRequest, HttpResponse};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use serde_json::{Value, json};
 use url::form_urlencoded;
@@ -18,12 +19,19 @@ pub struct Request {
     pub is_api: bool,
     pub body: Bytes,
     pub headers: HeaderMap,
+    /// What git sends a token as.
+    password: Option<String>,
 }
 
 impl Request {
     pub(super) fn read(http: &HttpRequest, body: Bytes) -> Self {
-        let below_api = http.path().strip_prefix(API);
+        let below_api = http.path().strip_prefix(API).or(Some("/graphql").filter(|_| http.path() == "/api/graphql"));
+        let basic = http
+            .headers()
+            .get("authorization")
+            .and_then(|value| BASE64_STANDARD.decode(value.as_bytes().strip_prefix(b"Basic ")?).ok());
         Self {
+            password: basic.and_then(|pair| Some(String::from_utf8(pair).ok()?.split_once(':')?.1.into())),
             method: http.method().to_string(),
             path: below_api.unwrap_or(http.path()).into(),
             query: http.query_string().into(),
@@ -43,6 +51,9 @@ impl Request {
     }
 
     pub fn token(&self) -> Option<&str> {
+        if self.password.is_some() {
+            return self.password.as_deref();
+        }
         let value = self.header("authorization")?;
         let known = |scheme: &str| ["bearer", "token"].contains(&scheme.to_lowercase().as_str());
         Some(value.split_once(' ').filter(|(scheme, _)| known(scheme)).map_or("", |(_, token)| token))
