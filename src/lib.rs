@@ -11,6 +11,7 @@ pub mod copilot;
 pub mod error;
 pub mod exec;
 pub mod files;
+pub mod github;
 pub mod http;
 pub mod messages;
 pub mod metrics;

@@ -69,6 +69,11 @@ impl Secrets {
         secrets.sort_by_key(|secret| Reverse(secret.expose().len()));
     }
 
+    /// For a token that has been dead for a while.
+    pub fn remove(&self, secret: &Secret) {
+        self.0.write().retain(|known| known.expose() != secret.expose());
+    }
+
     pub fn mask(&self, text: String) -> String {
         self.0.read().iter().fold(text, |text, secret| secret.mask(text))
     }

@@ -15,6 +15,7 @@ use crate::actors::broker::ApprovalBroker;
 use crate::actors::credentials;
 use crate::actors::mirror::TranscriptMirror;
 use crate::actors::pool::ClientPool;
+use crate::actors::refresher::TokenRefresher;
 use crate::actors::registry::SessionRegistry;
 use crate::actors::session::{Services, Slots};
 use crate::actors::store::Store;
@@ -23,9 +24,10 @@ use crate::config::{Config, StateDir, StateLock};
 use crate::copilot::auth::TOKEN_VARIABLES;
 use crate::copilot::proxy::Proxy;
 use crate::error::{Code, OrProblem, Result};
+use crate::github::{self, Github};
 use crate::messages::Core;
 use crate::messages::registry::RegistryMailbox;
-use crate::messages::store::Db;
+use crate::messages::store::{Commit, Db};
 use crate::net::GuardedClient;
 use crate::secret::{Secret, Secrets};
 use crate::streams::Streams;
@@ -64,16 +66,30 @@ impl Service {
         TOKEN_VARIABLES.into_iter().filter_map(Secret::from_env).for_each(|secret| secrets.add(&secret));
         let vault = Vault::load(&state.secret_key_file(), secrets.clone())?;
         credentials::mask_stored(writer.connection(), &vault)?;
+        let connections = store::connections::all(writer.connection())?;
         raise_descriptor_limit();
 
         let (root, streams) = (Node::root(), Streams::default());
         let (writer, store_streams) = (Arc::new(Mutex::new(writer)), streams.clone());
         let store = supervise(&root, None, move |_| Store::new(writer.clone(), store_streams.clone()));
         let db = Db { store: Arc::new(store), readers };
-        let core = Core { config: Arc::new(config), state, db: db.clone(), streams, client, secrets, vault };
+        let (config, store) = (Arc::new(config), db.store.clone());
+        let setup = github::Setup {
+            config: config.clone(),
+            state: state.clone(),
+            client: client.clone(),
+            vault: vault.clone(),
+            secrets: secrets.clone(),
+            commit: Box::new(move |job| store.post(Commit(job), None)),
+            clock: Box::new(jiff::Timestamp::now),
+            environment: Box::new(Secret::from_env),
+        };
+        let github = Github::load(setup, connections);
+        let core = Core { config, github: github.clone(), state, db: db.clone(), streams, client, secrets, vault };
         let mirror = Arc::new(supervise(&root, None, move |_| TranscriptMirror::new(db.clone())));
         let db = core.db.clone();
         let broker = Arc::new(supervise(&root, None, move |_| ApprovalBroker::new(db.clone())));
+        supervise(&root, None, move |_| TokenRefresher(github.clone()));
         let pool = Arc::new(supervise(&root, None, ClientPool::factory(core.clone())));
         let slots = Slots::new(&core.config.limits);
         let own_registry = Rc::<OnceCell<Arc<dyn RegistryMailbox>>>::default();
@@ -119,6 +135,7 @@ impl Service {
         self.draining.cancel();
         self.slots.drain(grace).await;
         crate::tools::hooks::finish_observing().await;
+        self.core.github.stop().await;
         self.core.streams.close();
         self.api.stop(true).await;
         self.core.db.flush().await.ok();

@@ -120,6 +120,7 @@ impl Config {
 
     fn check(&self) -> Result<()> {
         self.check_extensions()?;
+        self.check_github()?;
         let mut homes = HashMap::new();
         for id in self.agents.ids() {
             let key = format!("agents.entries.{id}");

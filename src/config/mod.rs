@@ -6,6 +6,7 @@ mod endpoint;
 mod exec;
 mod extensions;
 mod external;
+mod github;
 mod hooks;
 mod limits;
 mod load;
@@ -30,6 +31,7 @@ pub use budgets::Budgets;
 pub use endpoint::{Endpoint, Program, Remote};
 pub use exec::{CommandPattern, ExecMode, ExecSettings};
 pub use external::{HttpMethod, HttpToolSettings, Mcp, McpServer};
+pub use github::{GithubEndpoints, GithubHost, GithubSettings, GithubTools};
 pub use hooks::{Hook, HookEvent, Hooks, NativeEvent};
 pub use limits::{Limits, Seconds};
 pub use models::{AgentModel, COPILOT, ModelChoice, Models};
@@ -76,6 +78,7 @@ impl Config {
 #[derive(Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct Gateway {
+    pub github: GithubSettings,
     /// Lets an administrator make any actor panic, to rehearse failures.
     pub fault_injection: bool,
     pub roles: crate::access::Roles,

@@ -68,6 +68,10 @@ impl StateDir {
         self.0.join("extensions")
     }
 
+    pub fn github_profiles(&self) -> PathBuf {
+        self.0.join("github").join("profiles")
+    }
+
     pub fn agent(&self, id: &AgentId) -> PathBuf {
         self.0.join("agents").join(id.as_str())
     }

@@ -14,6 +14,7 @@ pub struct ToolSettings {
 
     pub exec: ExecSettings,
     pub web: WebSettings,
+    pub github: super::GithubTools,
 
     pub tool_search: ToolSearch,
     pub code_mode: CodeMode,

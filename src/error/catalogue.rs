@@ -76,6 +76,17 @@ catalogue! {
     ProviderLimited 502 "The provider's limit is reached" "Try again later, or check the account's limits and credit.";
     ProviderError 502 "The provider failed" "Check the provider's `baseUrl` and the model's id, or try again later.";
 
+    // GitHub
+    GithubCredentialMissing 422 "No GitHub credential" "Run `hangar github connect`.";
+    GithubIdentityUnavailable 409 "The GitHub identity is unavailable" "Connect it again with `hangar github connect`, or remove it with `hangar github disconnect`.";
+    GithubReconnectRequired 409 "The GitHub connection has ended" "Connect it again with `hangar github connect`.";
+    GithubSignInUnavailable 422 "Cannot sign in to GitHub" "Register an OAuth app at https://github.com/settings/applications/new with the device flow enabled, and set `gateway.github.oauthClientId`. Or use a personal access token: `hangar github connect --with-token`.";
+    GithubSignInFailed 422 "The GitHub sign-in failed" "Connect again, and enter the new code at GitHub.";
+    GithubUnauthorized 422 "GitHub refused the token" "Use a token that has not expired or been revoked.";
+    GithubRateLimited 429 "GitHub's rate limit is reached" "Try again after the wait.";
+    GithubRefused 502 "GitHub refused the request" "Check the account's permissions and the token's scopes.";
+    GithubUnreachable 502 "GitHub cannot be reached" "Try again. If it lasts, check the network and `gateway.github`.";
+
     // The service
     ConfigInvalid 500 "Invalid configuration" "Correct the setting; docs/configuration.md lists every key.";
     StateLocked 500 "State folder in use" "Stop the other Hangar, or choose another --state-dir.";

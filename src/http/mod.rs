@@ -7,6 +7,7 @@ mod authenticate;
 mod conversation;
 mod downloads;
 mod events;
+mod github;
 mod observe;
 mod openapi;
 mod operations;
@@ -57,6 +58,7 @@ fn routes(config: &mut ServiceConfig) {
     config.configure(conversation::routes).service(usage::sum_usage);
     config.configure(users::routes);
     config.service(events::stream_events).configure(approvals::routes).configure(operations::routes);
+    config.configure(github::routes);
     config.configure(auth_profiles::routes).service(providers::list_providers).service(downloads::download_file);
 }
 

@@ -11,7 +11,7 @@ use super::auth::{Allowed, SignedIn, to};
 use super::request::{Body, IdempotencyKey};
 use crate::access::Caller;
 use crate::error::Result;
-use crate::records::{NewUser, Page, Paging, SessionId, TokenId, TokenInfo, User, UserId};
+use crate::records::{ConnectionScope, NewUser, Page, Paging, SessionId, TokenId, TokenInfo, User, UserId};
 use crate::secret::Secret;
 use crate::store::{Created, Tx, users};
 
@@ -85,10 +85,13 @@ async fn set_role(
     app.core.db.write(move |tx| users::set_role(tx, &id, &body.value.role, &who.caller.id)).await.map(Json)
 }
 
-/// Remove a person, and revoke all their tokens
+/// Remove a person, with their tokens and their GitHub connection
 #[utoipa::path(tag = "People", responses((status = NO_CONTENT, description = "They are gone; their sessions stay")))]
 #[delete("/v1/users/{id}")]
 async fn remove_user(who: Allowed<to::Administer>, app: Hangar, id: Path<UserId>) -> Result<HttpResponse> {
+    let person = id.clone();
+    let person = app.core.db.read(move |connection| users::get(connection, &person)).await?;
+    app.core.github.disconnect(ConnectionScope::Personal(person.id), who.caller.id.clone()).await?;
     app.core.db.write(move |tx| users::remove(tx, &id, &who.caller.id)).await?;
     Ok(HttpResponse::NoContent().finish())
 }

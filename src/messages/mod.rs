@@ -21,6 +21,7 @@ pub struct Core {
     pub config: std::sync::Arc<crate::config::Config>,
     pub state: crate::config::StateDir,
     pub db: store::Db,
+    pub github: crate::github::Github,
     pub streams: crate::streams::Streams,
     pub client: crate::net::GuardedClient,
     pub secrets: crate::secret::Secrets,

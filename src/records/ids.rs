@@ -56,6 +56,7 @@ macro_rules! identifier {
 
 identifier!(SessionId, "ses_");
 identifier!(TurnId, "turn_");
+identifier!(ConnectionId, "conn_");
 identifier!(UserId, "user_");
 identifier!(TokenId, "tok_");
 identifier!(WaitId, "wait_");

@@ -22,6 +22,7 @@ const MIGRATIONS: &[M] = &[
     M::up(include_str!("../../migrations/003_usage.sql")),
     M::up(include_str!("../../migrations/004_copilot.sql")),
     M::up(include_str!("../../migrations/005_people.sql")),
+    M::up(include_str!("../../migrations/006_github.sql")),
 ];
 
 const READERS: usize = 8;

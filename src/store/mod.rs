@@ -6,6 +6,7 @@ pub mod auth_profiles;
 pub mod bindings;
 pub mod calls;
 mod columns;
+pub mod connections;
 mod database;
 pub mod events;
 mod idempotency;

@@ -11,7 +11,7 @@ const LAYERS: &[&[&str]] = &[
     &["error", "secret", "signature", "metrics", "files", "child", "records", "vault"],
     &["config", "access"],
     &["net", "streams", "workspace"],
-    &["store", "copilot", "exec"],
+    &["store", "copilot", "exec", "github"],
     &["tools"],
     &["messages"],
     &["http"],

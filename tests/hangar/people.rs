@@ -19,6 +19,9 @@ const NEEDS: &str = "
     write      POST /v1/sessions/*/compact, POST /v1/sessions/*/btw
     write      POST /v1/sessions, DELETE /v1/sessions/*, POST /v1/sessions/*/turns, POST /v1/sessions/*/turns/*/cancel
     write      POST /v1/sessions/*/abort, PUT /v1/sessions/*/members/*, DELETE /v1/sessions/*/members/*, POST /v1/questions/*/answer
+    see        GET /v1/github/status
+    write      POST /v1/github/connections, DELETE /v1/github/connections, GET /v1/github/connections/*
+    write      POST /v1/github/connections/*/cancel
     approvals  POST /v1/approvals/*/decision, GET /v1/approval-rules, DELETE /v1/approval-rules/*
     admin      POST /v1/actors/*/panic, GET /v1/audit, POST /v1/users, PATCH /v1/users/*, DELETE /v1/users/*
     admin      POST /v1/users/*/tokens, GET /v1/users/*/tokens, DELETE /v1/users/*/tokens/*

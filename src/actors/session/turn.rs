@@ -73,6 +73,8 @@ pub fn context(actor: &SessionActor, Claim { turn, session, sender, .. }: &Claim
         config: core.config.clone(),
         state: core.state.clone(),
         client: core.client.clone(),
+        github: core.github.clone(),
+        identity: core.github.pin(&session.agent),
         secrets: core.secrets.clone(),
     })
 }

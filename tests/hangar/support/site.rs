@@ -75,6 +75,7 @@ impl Site {
                 // So wide that no story meets compaction by accident.
                 "models": [{ "id": "model", "contextWindow": 100_000_000, "maxTokens": 8192 }],
             } } },
+            "gateway": { "github": { "endpoints": github.endpoints() } },
             "runtime": {
                 "path": runtime_path(),
                 "autoInstall": false,

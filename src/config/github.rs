@@ -1,0 +1,150 @@
+//! `gateway.github`, which says where GitHub is, and `tools.github`, which says who acts there.
+
+use serde::Deserialize;
+use url::Url;
+
+use super::load::invalid;
+use super::{Config, ToolSettings};
+use crate::error::Result;
+use crate::records::{ConnectionScope, GitAuthor};
+
+const DOTCOM: &str = "github.com";
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct GithubSettings {
+    pub host: GithubHost,
+    pub oauth_client_id: Option<String>,
+    pub endpoints: GithubEndpoints,
+}
+
+/// Base URLs in place of the host's own.
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct GithubEndpoints {
+    pub web: Option<Url>,
+    pub api: Option<Url>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct GithubTools {
+    pub profile_id: Option<String>,
+    pub git_author: Option<GitAuthor>,
+    pub allow_in_sandbox: Option<bool>,
+}
+
+/// A host's name in lower case, with its port if it has one.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[serde(try_from = "String")]
+pub struct GithubHost(String);
+
+impl Default for GithubHost {
+    fn default() -> Self {
+        Self(DOTCOM.into())
+    }
+}
+
+impl TryFrom<String> for GithubHost {
+    type Error = &'static str;
+
+    fn try_from(name: String) -> Result<Self, Self::Error> {
+        let is_plain = name.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || ".-:".contains(c));
+        match is_plain && Url::parse(&format!("https://{name}")).is_ok() {
+            true => Ok(Self(name.to_ascii_lowercase())),
+            false => Err("expected a host's name, such as github.com, with no scheme or path"),
+        }
+    }
+}
+
+impl GithubHost {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub fn is_dotcom(&self) -> bool {
+        self.0 == DOTCOM
+    }
+
+    /// GitHub Enterprise Server, as against the hosts that GitHub runs.
+    pub fn is_server(&self) -> bool {
+        !self.is_dotcom() && !self.0.ends_with(".ghe.com")
+    }
+
+    /// Where `gh` looks for this host's token, in its order.
+    pub fn token_variables(&self) -> [&'static str; 2] {
+        if self.is_server() { ["GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"] } else { ["GH_TOKEN", "GITHUB_TOKEN"] }
+    }
+}
+
+impl Config {
+    /// A setting under `tools.github`, as it applies to one scope. An agent takes nothing from the system's section.
+    pub fn github_setting<T>(&self, scope: &ConnectionScope, pick: impl Fn(&GithubTools) -> &Option<T>) -> Option<&T> {
+        let sections = match scope {
+            ConnectionScope::System => vec![&self.tools],
+            ConnectionScope::Agent(id) => {
+                self.agents.entries.get(id).into_iter().chain([&self.agents.defaults]).map(|own| &own.tools).collect()
+            }
+            ConnectionScope::Personal(_) => Vec::new(),
+        };
+        sections.into_iter().find_map(|tools| pick(&tools.github).as_ref())
+    }
+
+    pub(super) fn check_github(&self) -> Result<()> {
+        let GithubEndpoints { web, api } = &self.gateway.github.endpoints;
+        for (name, url) in [("web", web), ("api", api)] {
+            if url.as_ref().is_some_and(|url| !is_safe_base(url)) {
+                let why = "expected an https:// URL, or http:// on loopback, with no credentials or query";
+                return Err(invalid(&format!("gateway.github.endpoints.{name}"), why));
+            }
+        }
+        check_tools("", &self.tools)?;
+        check_tools("agents.defaults", &self.agents.defaults.tools)?;
+        self.agents.entries.iter().try_for_each(|(id, own)| check_tools(&format!("agents.entries.{id}"), &own.tools))
+    }
+}
+
+fn is_safe_base(url: &Url) -> bool {
+    let is_loopback = url.host_str().is_some_and(|host| {
+        host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
+    });
+    let is_bare = url.username().is_empty() && url.password().or(url.query()).or(url.fragment()).is_none();
+    is_bare && (url.scheme() == "https" || url.scheme() == "http" && is_loopback)
+}
+
+fn check_tools(place: &str, ToolSettings { github, .. }: &ToolSettings) -> Result<()> {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
+    if github.profile_id.as_ref().is_some_and(|id| !(1..=64).contains(&id.len()) || !id.chars().all(is_plain)) {
+        return Err(invalid(
+            &format!("{place}.tools.github.profileId"),
+            "expected 1 to 64 letters, digits, `-` and `_`",
+        ));
+    }
+    if github.git_author.as_ref().is_some_and(|author| !author.is_valid()) {
+        let why = "`name` and `email` are each one line of text, without `<` or `>`";
+        return Err(invalid(&format!("{place}.tools.github.gitAuthor"), why));
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mistake_is_refused_at_the_start() {
+        let cases = [
+            ("{gateway: {github: {host: 'https://github.com'}}}", "no scheme or path"),
+            ("{gateway: {github: {endpoints: {api: 'http://a.test'}}}}", "`gateway.github.endpoints.api`"),
+            ("{gateway: {github: {endpoints: {web: 'https://me:pw@a.test'}}}}", "no credentials"),
+            ("{tools: {github: {profileId: '../x'}}}", "`tools.github.profileId`"),
+            ("{tools: {github: {token: 'x'}}}", "`tools.github.token`: unknown key"),
+            ("{agents: {entries: {a: {tools: {github: {gitAuthor: {name: 'a\\nb', email: 'c'}}}}}}}", "one line"),
+        ];
+        for (text, words) in cases {
+            let detail = Config::parse(text, &|_| None).unwrap_err().detail;
+            assert!(detail.contains(words), "{detail}");
+        }
+    }
+}

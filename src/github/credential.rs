@@ -1,0 +1,186 @@
+//! Hands out tokens: to a turn's commands, to a publication and to the Copilot runtime.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::managed::{Hold, Managed};
+use super::{Fault, Freshness, Github, Selection, Token, profile};
+use crate::error::{Code, Result};
+use crate::files::off_thread;
+use crate::records::{AgentId, ConnectionId, ConnectionScope, GitAuthor, GithubAccount, UserId};
+use crate::secret::Secret;
+
+/// A refresh is about to kill the token in the profile, so its first moments are worth waiting out.
+const PROMPT_REFRESH: Duration = Duration::from_secs(2);
+
+/// An agent's identity as it was when a turn began. Later selections do not change it.
+#[derive(Clone)]
+pub struct Pinned {
+    github: Github,
+    agent: AgentId,
+    selection: Option<Selection>,
+    hold: Hold,
+}
+
+/// What a command is launched with.
+pub struct Credential {
+    pub token: Token,
+    /// None for the native identity.
+    pub profile: Option<PathBuf>,
+    pub author: Option<GitAuthor>,
+    pub hold: Hold,
+}
+
+#[derive(Clone, Copy)]
+pub enum Publisher<'a> {
+    Shared(&'a AgentId),
+    Personal(&'a UserId),
+}
+
+/// A token that GitHub has just accepted as this account's.
+pub struct Verified {
+    pub token: Token,
+    pub account: GithubAccount,
+    pub author: GitAuthor,
+    /// None for the native identity. Reconnecting changes it, and refreshing does not.
+    pub connection: Option<ConnectionId>,
+    pub hold: Hold,
+}
+
+impl Pinned {
+    pub fn is_managed(&self) -> bool {
+        self.selection.is_some()
+    }
+
+    /// Reads and checks the profile now, without asking GitHub. None where the native identity has no token.
+    pub async fn credential(&self) -> Result<Option<Credential>> {
+        let Some(selection) = &self.selection else { return Ok(self.native().await) };
+        let managed = selection.managed()?;
+        let token = self.github.live_token(managed).await?;
+        let author = Some(self.github.author(&selection.scope, &managed.record().account));
+        Ok(Some(Credential { token, profile: Some(managed.folder.clone()), author, hold: self.hold.clone() }))
+    }
+
+    async fn native(&self) -> Option<Credential> {
+        let finding = self.github.0.native.finding.lock().clone();
+        // Where `gh` had no login at the last check, asking it again would only slow every command.
+        if finding.as_ref().is_some_and(|finding| finding.kind.is_none()) {
+            return None;
+        }
+        let (_, token) = self.github.native_token(Freshness::Recent).await.ok()?;
+        let of_account = || Some(finding?.holder.ok()?.account.noreply_author());
+        let author = self.github.git_author(&self.agent).await.or_else(of_account);
+        Some(Credential { token, profile: None, author, hold: Hold::default() })
+    }
+}
+
+impl Github {
+    pub fn pin(&self, agent: &AgentId) -> Pinned {
+        let selection = self.effective(agent);
+        let managed = selection.as_ref().and_then(|selection| selection.managed.as_ref());
+        let hold = managed.map(|managed| Hold::on(managed, &self.0.wake)).unwrap_or_default();
+        Pinned { github: self.clone(), agent: agent.clone(), selection, hold }
+    }
+
+    /// Looks the credential up afresh, and has GitHub confirm whose it is.
+    pub async fn verified(&self, publisher: Publisher<'_>) -> Result<Verified> {
+        let selection = match publisher {
+            Publisher::Personal(person) => self.selected(&ConnectionScope::Personal(person.clone()))?,
+            Publisher::Shared(agent) => match self.effective(agent) {
+                Some(selection) => selection,
+                None => return self.verified_native(agent).await,
+            },
+        };
+        let managed = selection.managed()?;
+        // A refresh that is due goes first, or the hold would put it off into the middle of the work.
+        self.refresh_if_due(managed);
+        let hold = Hold::on(managed, &self.0.wake);
+        let (token, account) = self.check(managed, Freshness::Now).await?;
+        let author = self.author(&selection.scope, &account);
+        Ok(Verified { token, account, author, connection: Some(managed.record().id), hold })
+    }
+
+    async fn verified_native(&self, agent: &AgentId) -> Result<Verified> {
+        let (token, holder) = self.check_native(Freshness::Now).await?;
+        let author = self.git_author(agent).await.unwrap_or_else(|| holder.account.noreply_author());
+        Ok(Verified { token, account: holder.account, author, connection: None, hold: Hold::default() })
+    }
+
+    /// A shared connection's token, and a version that changes whenever the token does.
+    pub async fn current_token(&self, scope: &ConnectionScope) -> Result<(Secret, String)> {
+        if matches!(scope, ConnectionScope::Personal(_)) {
+            return Err(Code::Forbidden.because("a personal connection serves only its owner's publications"));
+        }
+        let Token { secret, .. } = self.live_token(self.selected(scope)?.managed()?).await?;
+        let version = secret.fingerprint();
+        Ok((secret, version))
+    }
+
+    async fn live_token(&self, managed: &Arc<Managed>) -> Result<Token> {
+        // A turn can outlive its connection, whose refresh token must then stay unused.
+        if self.all().iter().any(|current| Arc::ptr_eq(current, managed)) {
+            self.refresh_if_due(managed);
+        }
+        let first_try = {
+            let state = managed.state.borrow();
+            state.refreshing_since.filter(|_| state.setback.is_none())
+        };
+        if let Some(since) = first_try {
+            tokio::time::timeout_at(since + PROMPT_REFRESH, managed.settled()).await.ok();
+        }
+        self.read(managed).await
+    }
+
+    /// The token in the profile.
+    pub(super) async fn read(&self, managed: &Managed) -> Result<Token> {
+        self.bound_host()?;
+        managed.state.borrow().usable()?;
+        let folder = managed.folder.clone();
+        let read = off_thread(move || profile::read(&folder)).await;
+        let secret = read.inspect_err(|problem| self.note(managed, Err(problem.clone())))?;
+        managed.mask(&secret, &self.0.setup.secrets);
+        Ok(super::dotcom(secret))
+    }
+
+    /// Asks GitHub whose the profile's token is. One that it rejects is refreshed, and tried once more.
+    pub(super) async fn check(&self, managed: &Arc<Managed>, freshness: Freshness) -> Result<(Token, GithubAccount)> {
+        let mut checked = self.check_once(managed, freshness).await;
+        if checked.as_ref().is_err_and(|problem| problem.code == Code::GithubUnauthorized) {
+            checked = self.check_once(managed, freshness).await;
+        }
+        self.note(managed, checked.clone().map(drop));
+        checked
+    }
+
+    async fn check_once(&self, managed: &Arc<Managed>, freshness: Freshness) -> Result<(Token, GithubAccount)> {
+        self.refresh_if_due(managed);
+        managed.settled().await;
+        let record = managed.record();
+        let token = self.read(managed).await?;
+        let reconnect = |why| Err(Code::GithubReconnectRequired.because(format!("{}'s {why}", record.account.login)));
+        match self.holder(&token, freshness).await {
+            Ok(holder) if holder.account.id == record.account.id => Ok((token, holder.account)),
+            Ok(_) => reconnect("profile holds another account's token"),
+            Err(Fault::Unauthorized) if record.refresh.is_none() => reconnect("token has expired or been revoked"),
+            Err(Fault::Unauthorized) => {
+                managed.state.send_modify(|state| state.rejected |= state.record.version == record.version);
+                self.0.wake.notify_one();
+                let setback = managed.state.borrow().setback.as_ref().map(|setback| setback.problem.clone());
+                Err(setback.unwrap_or_else(|| Fault::Unauthorized.into()))
+            }
+            Err(fault) => Err(fault.into()),
+        }
+    }
+
+    pub(super) fn note(&self, managed: &Managed, finding: Result<()>) {
+        if managed.state.send_if_modified(|state| std::mem::replace(&mut state.finding, finding.clone()) != finding) {
+            self.announce();
+        }
+    }
+
+    pub(super) fn author(&self, scope: &ConnectionScope, account: &GithubAccount) -> GitAuthor {
+        let configured = self.0.setup.config.github_setting(scope, |tools| &tools.git_author);
+        configured.cloned().unwrap_or_else(|| account.noreply_author())
+    }
+}
