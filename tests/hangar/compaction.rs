@@ -73,6 +73,17 @@ async fn it_resumes_the_conversation_and_returns_the_figures() {
 }
 
 #[tokio::test]
+async fn the_subscription_is_compacted_too() {
+    let site =
+        site(|summary| summary).config(json!({ "agents": { "defaults": { "model": "github-copilot/gpt-test" } } }));
+    let hangar = site.env("COPILOT_GITHUB_TOKEN", "gho_for_compaction").serve().await;
+    let session = talked(&hangar).await;
+    assert_eq!(hangar.post(&session.path("/compact"), json!({})).await.expect(200)["success"], true);
+    session.say("plums").await;
+    assert!(hangar.model().asked("plums").await.mentions(SUMMARY));
+}
+
+#[tokio::test]
 async fn it_waits_its_place_among_turns() {
     let hangar = site(|summary| summary).serve().await;
     let session = talked(&hangar).await;
