@@ -53,9 +53,14 @@ pub struct ModelObject {
 impl<'de> Deserialize<'de> for ModelRequest {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         use serde::de::Error;
+        // serde quotes a misplaced string, which may be a header's secret.
+        let unquoted = |error: serde_json::Error| match error.to_string().rsplit_once("\", expected ") {
+            Some((_, expected)) => Error::custom(format!("a field is a string, where {expected} is expected")),
+            None => Error::custom(error),
+        };
         match Value::deserialize(deserializer)? {
             Value::String(name) => Ok(Self::Name(name)),
-            object @ Value::Object(_) => serde_json::from_value(object).map(Self::Object).map_err(Error::custom),
+            object @ Value::Object(_) => serde_json::from_value(object).map(Self::Object).map_err(unquoted),
             _ => Err(Error::custom("expected `provider/id` or an object")),
         }
     }

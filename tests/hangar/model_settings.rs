@@ -77,6 +77,7 @@ async fn a_model_object_is_checked_and_cannot_open_another_private_address() {
         (json!({ "provider": "openai", "id": "m", "baseUrl": url, "api": "ollama" }), "reserved"),
         (json!({ "provider": "fake", "id": "m", "api": "smoke-signals" }), "smoke-signals"),
         (json!({ "provider": "fake", "id": "m", "apikey": "x" }), "apikey"),
+        (json!({ "provider": "fake", "id": "m", "headers": "Bearer x" }), "a string, where a map"),
     ] {
         let refused = hangar.post(&session.path("/turns"), json!({ "prompt": "hi", "model": model })).await;
         assert!(refused.problem(400, "INVALID_REQUEST").to_string().contains(cause), "{}", refused.text);

@@ -148,6 +148,31 @@ async fn a_queued_turns_token_outlasts_a_crash_and_is_never_in_the_clear() {
 }
 
 #[tokio::test]
+async fn a_child_session_uses_its_parents_token() {
+    let site =
+        Site::scripted(|request| match request.prompt().starts_with("parent") && request.tool_results().is_empty() {
+            true => Reply::tool("sessions_spawn", json!({ "task": "child" })),
+            false => Reply::text("done"),
+        });
+    let hangar = subscribed(site).env("GH_TOKEN", FIRST).serve().await;
+
+    hangar.session().await.submit_with(with_token(SECOND, "parent")).await;
+
+    let child = hangar.model().request(1).await;
+    assert!(child.prompt().starts_with("child"), "{}", child.prompt());
+    assert_eq!(child.header("authorization"), Some(&*format!("Bearer {SECOND}")));
+}
+
+#[tokio::test]
+async fn a_rate_limit_is_named() {
+    let limited = json!({ "error": { "message": "Slow down", "code": "rate_limited" } });
+    let site = Site::scripted(move |_| Reply::status(429, limited.clone()).header("retry-after", "86400"));
+    let hangar = subscribed(site).env("GH_TOKEN", FIRST).serve().await;
+
+    hangar.session().await.ask("hi").await.is("failed").because("COPILOT_RATE_LIMITED");
+}
+
+#[tokio::test]
 async fn the_logged_in_user_comes_first_and_no_token_is_set() {
     let mut site = subscribed(Site::new()).env("GH_TOKEN", FIRST);
     let user = json!({ "host": "https://github.com", "login": "octocat" });
