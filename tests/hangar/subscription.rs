@@ -192,6 +192,21 @@ async fn the_logged_in_user_comes_first_and_no_token_is_set() {
 }
 
 #[tokio::test]
+async fn only_an_administrator_chooses_a_credential_or_an_endpoint() {
+    let hangar = Hangar::start().await;
+    let maintainer = hangar.person("ada", "maintainer").await.api;
+    let session = maintainer.session().await;
+    for body in [
+        with_token(FIRST, "1"),
+        json!({ "prompt": "hi", "useLoggedInUser": true }),
+        json!({ "prompt": "hi", "copilotHome": hangar.site.folder("ada") }),
+        json!({ "prompt": "hi", "model": { "provider": "fake", "id": "model" } }),
+    ] {
+        maintainer.post(&session.path("/turns"), body).await.problem(403, "FORBIDDEN");
+    }
+}
+
+#[tokio::test]
 async fn an_unusable_credential_is_refused_before_it_is_stored() {
     let hangar = Hangar::start().await;
     let session = hangar.session_with(json!({ "workspacePath": hangar.site.folder("work") })).await;
