@@ -1,5 +1,7 @@
-//! A tour for a reader with no account: the real service and the real Copilot runtime, with a scripted model.
+//! A tour for a reader with no account: the real service and the real Copilot runtime, with a scripted model and a fake GitHub.
 
+#[path = "../tests/hangar/support/github/mod.rs"]
+mod github;
 #[path = "../tests/hangar/support/model.rs"]
 mod model;
 
@@ -8,6 +10,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use futures_util::StreamExt;
+use github::GitHub;
 use hangar::cli::client::Client;
 use hangar::config::{Config, StateDir};
 use hangar::copilot::install;
@@ -36,8 +39,13 @@ fn script(request: &Request) -> Reply {
 
 #[actix::main]
 async fn main() -> Outcome {
-    println!("The service, the database and the Copilot runtime here are real. THE MODEL IS A SCRIPT.");
+    println!(
+        "The service, the database, git and the Copilot runtime here are real. THE MODEL IS A SCRIPT, AND GITHUB A FAKE."
+    );
     let (model, folder) = (Model::start(script), tempfile::tempdir()?);
+    let github = GitHub::start();
+    github.private_repository("acme/greeter", &["octocat"]);
+    github.commit("acme/greeter", "main", &[("greet.sh", "echo Helo, world\n")]);
     // Beside the tests' copy, so that it is downloaded once.
     let cache = StateDir::open(Some(Path::new(env!("CARGO_MANIFEST_DIR")).join("target/tmp/runtime")))?;
     let provider =
@@ -45,6 +53,7 @@ async fn main() -> Outcome {
     let config = json!({
         "agents": { "defaults": { "model": "script/tour" } },
         "models": { "providers": { "script": provider } },
+        "gateway": { "github": { "endpoints": github.endpoints() } },
         "runtime": { "path": install::install(&cache).await? },
     });
     let start = || -> Outcome<(Client, Service)> {
@@ -53,13 +62,18 @@ async fn main() -> Outcome {
         Ok((Client::new(&service.url, service.token.clone())?, service))
     };
 
-    println!("\n1. Create a session, send a prompt and watch the answer stream");
+    println!(
+        "\n1. Connect a GitHub account, open a session on a repository, send a prompt and watch the answer stream"
+    );
     let (client, service) = start()?;
-    let session: Session = client.post("/v1/sessions", &json!({ "title": "Tour" })).await?;
+    client
+        .post::<Value>("/v1/github/connections", &json!({ "scope": "system", "token": github.token("octocat") }))
+        .await?;
+    let session: Session =
+        client.post("/v1/sessions", &json!({ "title": "Tour", "repository": "acme/greeter" })).await?;
     converse(&client, &session, "Who are you?").await?;
 
     println!("\n2. Let the agent edit a file and run a command");
-    std::fs::write(session.workspace.path.join("greet.sh"), "echo Helo, world\n")?;
     converse(&client, &session, FIX).await?;
 
     println!("\n3. Restart Hangar and go on");
@@ -76,6 +90,14 @@ async fn main() -> Outcome {
 
     println!("\n5. See the actors that did it");
     show_actor(&client.get("/v1/actors").await?, 1);
+
+    println!("\n6. Publish the change as a draft pull request");
+    let path = format!("/v1/sessions/{}/publications?wait=true", session.id);
+    let publication: Value = client.post(&path, &json!({ "title": "Fix the greeting" })).await?;
+    let pull = github.pulls("acme/greeter").pop().ok_or_else(|| publication["error"].to_string())?;
+    println!("   {} (draft: {})", pull["html_url"].as_str().unwrap_or_default(), pull["draft"]);
+    let commit = github.git("acme/greeter", &["show", pull["head"]["sha"].as_str().unwrap_or_default()]);
+    commit.lines().for_each(|line| println!("   │ {line}"));
     drop(client);
     service.stop(async {}).await;
     Ok(())

@@ -4,6 +4,8 @@
 //! They take turns in rounds, so that a noisy moment or a longer history falls on both alike.
 
 mod floor;
+#[path = "../../tests/hangar/support/github/mod.rs"]
+mod github;
 #[path = "../../tests/hangar/support/model.rs"]
 mod model;
 mod report;

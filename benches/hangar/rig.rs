@@ -68,6 +68,10 @@ impl Rig {
         Floor::start(&self.model_url(), &self.hangar_request).await
     }
 
+    pub async fn hangar_with(&self, sections: serde_json::Value) -> Service {
+        Service::start_with(&self.model, sections).await
+    }
+
     pub async fn hangar(&self) -> Service {
         Service::start(&self.model).await
     }

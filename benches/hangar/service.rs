@@ -38,15 +38,22 @@ pub fn settings(model_url: &str) -> Value {
 
 impl Service {
     pub async fn start(model: &Model) -> Self {
+        Self::start_with(model, json!({})).await
+    }
+
+    /// With more top-level sections in its configuration.
+    pub async fn start_with(model: &Model, mut sections: Value) -> Self {
         let folder = scratch_folder();
         let [config, state, log] = ["hangar.json5", "state", "log"].map(|n| folder.path().join(n));
-        fs::write(&config, settings(&model.base_url()).to_string()).unwrap();
-        let client = Client::builder().no_proxy().timeout(Duration::from_secs(30)).build().unwrap();
+        sections.as_object_mut().unwrap().append(settings(&model.base_url()).as_object_mut().unwrap());
+        fs::write(&config, sections.to_string()).unwrap();
+        let client = Client::builder().no_proxy().timeout(Duration::from_secs(300)).build().unwrap();
         let mut command = Command::new(env!("CARGO_BIN_EXE_hangar"));
         command
             .args(["serve", "--listen", "127.0.0.1:0"])
             .env_clear()
             .env("HOME", folder.path())
+            .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
             .envs([("HANGAR_CONFIG", &config), ("HANGAR_STATE_DIR", &state)])
             .env("HANGAR_TOKEN", TOKEN)
             .stderr(fs::File::create(&log).unwrap())
@@ -95,7 +102,7 @@ impl Service {
         session["id"].as_str().unwrap_or_else(|| panic!("{session}")).into()
     }
 
-    async fn post(&self, path: &str, body: Value) -> Value {
+    pub async fn post(&self, path: &str, body: Value) -> Value {
         let request = self.client.post(format!("{}{path}", self.url)).bearer_auth(TOKEN);
         let answer = request.json(&body).send().await.expect("Hangar answers");
         answer.json().await.expect("JSON")

@@ -4,6 +4,7 @@ mod attendant;
 pub mod client;
 mod logging;
 mod model_flags;
+mod publish;
 mod run;
 mod serve;
 mod signals;

@@ -2,15 +2,18 @@
 
 use std::io::{IsTerminal, Write, stderr, stdin, stdout};
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::Args;
 use futures_util::StreamExt;
+use indicatif::{ProgressBar, ProgressFinish};
 use serde_json::{Value, json};
 
 use super::Local;
 use super::attendant::{Attendant, Unattended};
 use super::client::{Client, printable};
 use super::model_flags::ModelFlags;
+use super::publish;
 use super::signals::StopSignals;
 use crate::error::{Code, OrProblem, Problem, Result};
 use crate::records::{ModelRequest, NewSession, NewTurn, Page, Session, SessionId, Turn, TurnStatus, Wait};
@@ -28,11 +31,20 @@ pub struct Run {
     #[arg(long, conflicts_with = "session")]
     agent: Option<String>,
     /// Go on with an earlier session
-    #[arg(long, value_name = "ID")]
+    #[arg(long, value_name = "ID", group = "checkout")]
     session: Option<String>,
     /// Work in the agent's own or a private folder, not the current one
-    #[arg(long, conflicts_with = "session")]
+    #[arg(long, group = "checkout")]
     scratch: bool,
+    /// Work in a private checkout of this GitHub repository
+    #[arg(long, value_name = "OWNER/NAME", group = "checkout")]
+    repo: Option<String>,
+    /// The branch to start from [default: the repository's own]
+    #[arg(long, value_name = "BRANCH", requires = "repo")]
+    base: Option<String>,
+    /// Open a draft pull request with the result, and print its URL
+    #[arg(long, requires = "checkout")]
+    publish: bool,
 }
 
 impl Run {
@@ -57,14 +69,25 @@ impl Run {
         if let Some(id) = &self.session {
             return Ok(id.as_str().into());
         }
-        let here = (!self.scratch && client.is_local()).then(std::env::current_dir).transpose();
+        let here = (!self.scratch && self.repo.is_none() && client.is_local()).then(std::env::current_dir).transpose();
         let request = NewSession {
             agent: self.agent.as_deref().map(Into::into),
             model: self.model.name(),
-            title: self.prompt.trim().lines().next().map(|line| line.chars().take(80).collect()),
+            title: Some(publish::title_of(&self.prompt)),
+            repository: self.repo.clone(),
+            base: self.base.clone(),
             workspace_path: here.or_problem(Code::WorkspaceRefused, "cannot find the current folder")?,
         };
-        match client.post::<Session>("/v1/sessions", &request).await {
+        let progress = self.repo.as_ref().map(|repository| {
+            // It draws only on a terminal.
+            let spinner = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
+            eprintln!("Checking out {}", printable(repository));
+            spinner.enable_steady_tick(Duration::from_millis(100));
+            spinner
+        });
+        let session = client.post::<Session>("/v1/sessions", &request).await;
+        drop(progress);
+        match session {
             Err(problem @ Problem { code: Code::WorkspaceRefused, .. }) => {
                 Err(problem.hint("Run it in a project's folder, or add --scratch."))
             }
@@ -73,7 +96,10 @@ impl Run {
     }
 
     async fn converse(self, client: &Client, unattended: Unattended, signals: &mut StopSignals) -> Result<ExitCode> {
-        let session = self.open_session(client).await?;
+        let session = tokio::select! {
+            session = self.open_session(client) => session?,
+            () = signals.next() => return Ok(ABORTED.into()),
+        };
         let mut events = client.events(&session).await?;
         let request =
             NewTurn { prompt: self.prompt, model: self.model.name().map(ModelRequest::Name), ..NewTurn::default() };
@@ -125,7 +151,11 @@ impl Run {
             }
         };
         draft.conclude(&turn.text);
-        match (turn.status, turn.error) {
+        match (turn.status, turn.error.clone()) {
+            (TurnStatus::Completed, _) if self.publish => tokio::select! {
+                published = publish::publish(client, &turn, &mut events) => published.map(|()| ExitCode::SUCCESS),
+                () = signals.next() => Ok(ABORTED.into()),
+            },
             (TurnStatus::Completed, _) => Ok(ExitCode::SUCCESS),
             (TurnStatus::Aborted, _) => {
                 eprintln!("The turn was aborted.");

@@ -112,3 +112,22 @@ async fn with_no_terminal_and_no_server_an_approval_is_denied() {
 
     assert!(outcome.stdout.contains("nobody is at a terminal") && site.files("project").is_empty(), "{outcome:#?}");
 }
+
+#[tokio::test]
+async fn it_checks_out_a_repository_and_publishes_the_result() {
+    let site = Site::new();
+    site.github.private_repository("acme/app", &["alice"]);
+    site.github.commit("acme/app", "main", &[("README.md", "An app\n")]);
+    let token = site.github.token("alice");
+    let site = site.env("GH_TOKEN", token);
+    let write = format!("call {}", json!([["write", { "path": "note.txt", "content": "hello\n" }]]));
+
+    let unchanged = site.run(&["run", "--repo", "acme/app", "--publish", "just talk"]).await;
+    let changed = site.run(&["run", "--repo", "acme/app", "--publish", &write]).await;
+
+    assert!(unchanged.success && unchanged.stderr.contains("nothing to publish"), "{unchanged:#?}");
+    assert!(changed.stderr.contains("Checking out acme/app") && changed.stderr.contains("Pushing"), "{changed:#?}");
+    let [pull] = &site.github.pulls("acme/app")[..] else { panic!("{changed:#?}") };
+    assert_eq!(changed.stdout.lines().last(), pull["html_url"].as_str());
+    assert_eq!(site.github.git("acme/app", &["show", &format!("{}:note.txt", text(&pull["head"]["sha"]))]), "hello");
+}

@@ -49,8 +49,8 @@ pub async fn run(_: &Rig) -> Vec<Row> {
 }
 
 /// Source files of about 4 KB, twenty to a folder.
-fn plant(root: &Path) {
-    fs::create_dir(root.join(".git")).unwrap();
+pub fn plant(root: &Path) {
+    fs::create_dir_all(root.join(".git")).unwrap();
     fs::write(root.join(".gitignore"), "*.log\n").unwrap();
     for number in 0..FILES {
         let folder = root.join(format!("crate_{}/module_{}", number / 1000, number / 20));

@@ -1,10 +1,11 @@
-//! The list of scenarios. Each is a file with one function, `run`.
+//! The list of scenarios. Each is a function that returns rows for the table.
 
 mod first_turn;
 mod grep;
 mod long_history;
 mod memory;
 mod proxy;
+mod publishing;
 mod request_size;
 mod start;
 mod throughput;
@@ -28,5 +29,7 @@ pub const ALL: &[(&str, Scenario)] = &[
     ("long_history", |rig| Box::pin(long_history::run(rig))),
     ("memory", |rig| Box::pin(memory::run(rig))),
     ("grep", |rig| Box::pin(grep::run(rig))),
+    ("publish_large", |rig| Box::pin(publishing::large(rig))),
+    ("publish_crowd", |rig| Box::pin(publishing::crowd(rig))),
     ("request_size", |rig| Box::pin(request_size::run(rig))),
 ];
