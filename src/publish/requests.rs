@@ -1,0 +1,93 @@
+//! Who may ask for a publication, confirm one and cancel one.
+
+use std::sync::LazyLock;
+
+use super::text;
+use crate::access::{Caller, Scope, Writable};
+use crate::error::{Code, Result};
+use crate::github::Github;
+use crate::messages::Core;
+use crate::records::{
+    Checkout, Consent, Idempotency, IdentityState, NewPublication, Publication, PublicationId, PublicationStatus,
+    PublishAs, PullRequestText, Session, TurnId, UserId,
+};
+use crate::store::publications::{self, Request};
+use crate::store::sessions;
+
+/// Differs each time that Hangar starts.
+static RUN: LazyLock<String> = LazyLock::new(|| uuid::Uuid::new_v4().to_string());
+
+pub enum Origin {
+    Api(Option<Idempotency>),
+    Tool { turn: TurnId, follow_up: Option<String> },
+}
+
+/// The session's checkout, where that has a repository on GitHub.
+pub fn checkout_of(session: &Session) -> Result<&Checkout> {
+    let checkout = session.workspace.checkout.as_ref().filter(|checkout| checkout.repository.is_some());
+    checkout.ok_or_else(|| Code::PublishingUnavailable.because("this session has no checkout of a GitHub repository"))
+}
+
+/// Goes by the last check of the identity, and never waits. An outage hides nothing, since a publication outlasts one.
+pub fn has_shared_account(github: &Github, session: &Session) -> bool {
+    use IdentityState::*;
+    !matches!(github.prepared(&session.agent).state, Missing | ConfiguredUnavailable | ReconnectRequired)
+}
+
+pub(super) fn consent(github: &Github, person: &UserId) -> Result<Consent> {
+    let unconnected = || Code::GithubCredentialMissing.because("the requester has no personal GitHub connection");
+    Ok(Consent { run: RUN.clone(), connection: github.connection_of(person).ok_or_else(unconnected)? })
+}
+
+/// Makes a request ready to store.
+pub fn admit(core: &Core, target: Writable, request: NewPublication, origin: Origin) -> Result<Request> {
+    checkout_of(&target.session)?;
+    let consent = match request.account {
+        PublishAs::Shared => None,
+        PublishAs::Personal => {
+            target.caller.require(Scope::Write)?;
+            Some(consent(&core.github, &target.caller.id)?)
+        }
+    };
+    let (turn, follow_up, idempotency) = match origin {
+        Origin::Api(idempotency) => (None, None, idempotency),
+        Origin::Tool { turn, follow_up } => (Some(turn), follow_up.filter(|prompt| !prompt.trim().is_empty()), None),
+    };
+    follow_up.iter().try_for_each(|prompt| core.config.limits.check_prompt(prompt))?;
+    let PullRequestText { title, body } =
+        text::tidy(PullRequestText { title: Some(request.title), body: request.body }, &core.secrets)?;
+    let text = NewPublication { title: title.unwrap_or_default(), body, account: request.account };
+    let follow_up = follow_up.map(|prompt| core.secrets.mask(prompt));
+    Ok(Request { target, text, turn, follow_up, consent, idempotency })
+}
+
+pub async fn confirm(core: &Core, caller: Caller, id: PublicationId) -> Result<Publication> {
+    let github = core.github.clone();
+    let confirmed = core.db.write(move |tx| {
+        let mut it = publications::get(tx, &id)?;
+        match it.account {
+            PublishAs::Shared => {
+                caller.require(Scope::Approvals)?;
+                it.notes.workflows_approved = true;
+            }
+            PublishAs::Personal if caller.id == it.requested_by => it.notes.consent = Some(consent(&github, &caller.id)?),
+            PublishAs::Personal => return Err(Code::Forbidden.because("only its owner can confirm a personal publication")),
+        }
+        if it.status != PublicationStatus::NeedsConfirmation {
+            return Err(Code::AlreadySettled.because(format!("{id} needs no confirmation")));
+        }
+        publications::confirm(tx, it, &caller.id)?;
+        publications::get(tx, &id)
+    });
+    confirmed.await
+}
+
+pub async fn cancel(core: &Core, caller: Caller, id: PublicationId) -> Result<Publication> {
+    let cancelled = core.db.write(move |tx| {
+        let it = publications::get(tx, &id)?;
+        caller.write_in(sessions::get(tx, &it.session_id)?)?;
+        let cancelled = publications::cancel(tx, it, &format!("{} cancelled it", caller.id))?;
+        cancelled.ok_or_else(|| Code::AlreadySettled.because(format!("{id} is running or has ended")))
+    });
+    cancelled.await
+}

@@ -1,0 +1,110 @@
+//! Publications. The table is each session's queue, and `transitions` is the only way that one changes.
+
+mod transitions;
+
+use rusqlite::{Connection, Row};
+
+pub use transitions::*;
+
+use super::Tx;
+use super::columns::{Fetch, Json, Time};
+use super::paging::page;
+use crate::error::{Code, Problem, Result};
+use crate::records::{Page, Paging, Publication, PublicationId, SessionId, UserId};
+
+/// Without the long texts, which few readers want.
+const ROWS: &str = "SELECT ordinal, id, session_id, turn_id, requested_by, token_id, account, status, step, progress, error,
+                           created_at, finished_at, title FROM publications";
+
+fn read(row: &Row) -> rusqlite::Result<Publication> {
+    let Json((result, notes)) = row.get("progress")?;
+    Ok(Publication {
+        id: row.get("id")?,
+        session_id: row.get("session_id")?,
+        turn_id: row.get("turn_id")?,
+        status: row.get("status")?,
+        step: row.get("step")?,
+        title: row.get("title")?,
+        account: row.get("account")?,
+        result,
+        notes,
+        error: row.get::<_, Option<Json<Problem>>>("error")?.map(|error| error.0),
+        requested_by: row.get("requested_by")?,
+        token: row.get("token_id")?,
+        created_at: row.get::<_, Time>("created_at")?.0,
+        finished_at: row.get::<_, Option<Time>>("finished_at")?.map(|time| time.0),
+    })
+}
+
+pub fn missing(id: &PublicationId) -> Problem {
+    Code::NotFound.because(format!("there is no publication {id}"))
+}
+
+pub fn get(connection: &Connection, id: &PublicationId) -> Result<Publication> {
+    connection.first(&format!("{ROWS} WHERE id = ?"), [id], read)?.ok_or_else(|| missing(id))
+}
+
+pub fn body(connection: &Connection, id: &PublicationId) -> Result<String> {
+    connection.value("SELECT body FROM publications WHERE id = ?", [id])
+}
+
+/// Oldest first.
+pub fn list(connection: &Connection, session: &SessionId, paging: Paging) -> Result<Page<Publication>> {
+    let sql = format!("{ROWS} WHERE session_id = ? AND ordinal > ? ORDER BY ordinal");
+    page(connection, &sql, (session, paging.after.unwrap_or(0)), paging, read)
+}
+
+/// A session's publications that have not ended, oldest first.
+pub fn open(connection: &Connection, session: &SessionId) -> Result<Vec<Publication>> {
+    connection.all(&format!("{ROWS} WHERE session_id = ? AND finished_at IS NULL ORDER BY ordinal"), [session], read)
+}
+
+/// The session's earlier publications that made a commit, oldest first.
+pub fn committed(connection: &Connection, session: &SessionId) -> Result<Vec<Publication>> {
+    let sql = format!("{ROWS} WHERE session_id = ? AND progress ->> '$[1].committed' ORDER BY ordinal");
+    connection.all(&sql, [session], read)
+}
+
+pub fn last_published(connection: &Connection, session: &SessionId) -> Result<Option<Publication>> {
+    let sql = format!("{ROWS} WHERE session_id = ? AND status = 'published' ORDER BY ordinal DESC");
+    connection.first(&sql, [session], read)
+}
+
+pub fn next_to_freeze(connection: &Connection, session: &SessionId) -> Result<Option<Publication>> {
+    let sql = format!("{ROWS} WHERE session_id = ? AND finished_at IS NULL AND step = 'freeze' ORDER BY ordinal");
+    connection.first(&sql, [session], read)
+}
+
+const RUNNABLE: &str = "finished_at IS NULL AND step != 'freeze' AND status != 'needs_confirmation'";
+
+pub fn sessions_with_work(connection: &Connection) -> Result<Vec<SessionId>> {
+    connection.all(&format!("SELECT DISTINCT session_id FROM publications WHERE {RUNNABLE}"), [], |row| row.get(0))
+}
+
+/// Whether a session that this one started, directly or not, has asked for a publication.
+pub fn any_below(connection: &Connection, session: &SessionId) -> Result<bool> {
+    let sql = "WITH RECURSIVE below (id) AS (
+                   SELECT id FROM sessions WHERE parent_session_id = ?
+                   UNION SELECT sessions.id FROM sessions JOIN below ON parent_session_id = below.id)
+               SELECT EXISTS (SELECT 1 FROM below JOIN publications ON session_id = below.id)";
+    connection.value(sql, [session])
+}
+
+/// The people who had prompted the session when the publication was asked for, less those who opted out.
+pub fn prompters(connection: &Connection, publication: &Publication) -> Result<Vec<UserId>> {
+    let sql = "SELECT sender FROM turns WHERE session_id = ? AND kind = 'prompt' AND started_at IS NOT NULL AND created_at <= ?
+               AND sender NOT IN (SELECT user_id FROM uncredited) GROUP BY sender ORDER BY min(ordinal)";
+    connection.all(sql, (&publication.session_id, Time(publication.created_at)), |row| row.get(0))
+}
+
+pub fn is_credited(connection: &Connection, person: &UserId) -> Result<bool> {
+    connection.value("SELECT NOT EXISTS (SELECT 1 FROM uncredited WHERE user_id = ?)", [person])
+}
+
+pub fn set_credited(tx: &mut Tx, person: &UserId, credited: bool) -> Result<()> {
+    let sql = match credited {
+        true => "DELETE FROM uncredited WHERE user_id = ?",
+        false => "INSERT OR IGNORE INTO uncredited VALUES (?)",
+    };
+    tx.run(sql, [person]).map(drop)
+}
