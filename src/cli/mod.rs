@@ -2,6 +2,7 @@
 
 mod attendant;
 pub mod client;
+mod github;
 mod logging;
 mod model_flags;
 mod run;
@@ -55,6 +56,9 @@ enum Command {
     Serve(serve::Serve),
     /// Send one prompt, and print the answer
     Run(run::Run),
+    /// Manage GitHub identities
+    #[command(subcommand)]
+    Github(github::Github),
     /// Manage people and their tokens
     #[command(subcommand)]
     Users(users::Users),
@@ -87,6 +91,7 @@ pub fn main() -> ExitCode {
                 crate::tools::code_mode::engine::main();
                 Ok(ExitCode::SUCCESS)
             }
+            Command::Github(github) => client::Client::with(&local, async |client| github.execute(client).await).await,
             Command::Users(users) => client::Client::with(&local, async |client| users.execute(client).await).await,
             Command::Runtime(RuntimeCommand::Install) => {
                 println!("{}", install::install(&local.state()?).await?.display());

@@ -219,6 +219,9 @@ async fn read(mut response: Response) -> Result<Reply, Fault> {
 
 #[cfg(test)]
 mod tests {
+    use std::io::{BufRead, BufReader, Write};
+    use std::net::TcpListener;
+
     use super::*;
 
     fn api(host: &str) -> Api {
@@ -233,6 +236,31 @@ mod tests {
         assert!(api("github.com").authorization(&token).is_ok());
         assert_eq!(api("acme.ghe.com").authorization(&token), Err(Fault::Unauthorized));
         assert!(request("https://api.github.com", Method::GET, "https://api.github.com.a.test/user", "").is_err());
+    }
+
+    #[tokio::test]
+    async fn a_redirect_is_followed_only_within_the_origin() {
+        let [home, other] = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+        let [home_url, other_url] = [&home, &other].map(|at| format!("http://{}", at.local_addr().unwrap()));
+        let server = std::thread::spawn(move || {
+            ["/moved", &other_url].map(|next| {
+                let (mut stream, _) = home.accept().unwrap();
+                let lines = BufReader::new(&stream).lines().map(Result::unwrap);
+                let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+                write!(stream, "HTTP/1.1 307 Moved\r\nlocation: {next}\r\nconnection: close\r\n\r\n").unwrap();
+                head.contains(&"authorization: Bearer gho_x".into())
+            })
+        });
+        let endpoints = GithubEndpoints { web: None, api: home_url.parse().ok() };
+        let api = Api::new(GuardedClient::default(), GithubHost::default(), &endpoints);
+        let token = Token { host: GithubHost::default(), secret: Secret::new("gho_x") };
+        assert_eq!(
+            api.get::<Value>(Some(&token), "/user").await,
+            Err(Fault::Refused { status: 307, body: Value::Null })
+        );
+        assert_eq!(server.join().unwrap(), [true, true]);
+        other.set_nonblocking(true).unwrap();
+        assert!(other.accept().is_err());
     }
 
     #[test]

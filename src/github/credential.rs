@@ -63,13 +63,8 @@ impl Pinned {
     }
 
     async fn native(&self) -> Option<Credential> {
-        let finding = self.github.0.native.finding.lock().clone();
-        // Where `gh` had no login at the last check, asking it again would only slow every command.
-        if finding.as_ref().is_some_and(|finding| finding.kind.is_none()) {
-            return None;
-        }
         let (_, token) = self.github.native_token(Freshness::Recent).await.ok()?;
-        let of_account = || Some(finding?.holder.ok()?.account.noreply_author());
+        let of_account = || Some(self.github.0.native.finding.lock().clone()?.holder.ok()?.account.noreply_author());
         let author = self.github.git_author(&self.agent).await.or_else(of_account);
         Some(Credential { token, profile: None, author, hold: Hold::default() })
     }
@@ -118,10 +113,7 @@ impl Github {
     }
 
     async fn live_token(&self, managed: &Arc<Managed>) -> Result<Token> {
-        // A turn can outlive its connection, whose refresh token must then stay unused.
-        if self.all().iter().any(|current| Arc::ptr_eq(current, managed)) {
-            self.refresh_if_due(managed);
-        }
+        self.refresh_if_due(managed);
         let first_try = {
             let state = managed.state.borrow();
             state.refreshing_since.filter(|_| state.setback.is_none())

@@ -32,6 +32,8 @@ pub struct State {
     pub finding: Result<()>,
     /// GitHub has refused this access token before its time.
     pub rejected: bool,
+    /// It has been replaced or removed.
+    pub retired: bool,
     pub refreshing_since: Option<Instant>,
     pub setback: Option<Setback>,
 }
@@ -46,7 +48,7 @@ pub struct Setback {
 
 impl Managed {
     pub fn new(record: GithubConnection, folder: PathBuf, finding: Result<()>) -> Arc<Self> {
-        let state = State { record, finding, rejected: false, refreshing_since: None, setback: None };
+        let state = State { record, finding, rejected: false, retired: false, refreshing_since: None, setback: None };
         Arc::new(Self { folder, state: watch::Sender::new(state), holds: 0.into(), masked: Mutex::default() })
     }
 

@@ -124,6 +124,11 @@ impl Github {
                 Ok(token) => managed.mask(&token, &github.0.setup.secrets),
                 Err(problem) => github.note(&managed, Err(problem)),
             }
+            for sealed in record.refresh.iter().flat_map(|grant| grant.token.iter().chain(&grant.undelivered)) {
+                if let Err(problem) = github.unseal(&managed, sealed) {
+                    tracing::error!(%problem, hint = problem.hint, "cannot refresh a GitHub connection");
+                }
+            }
             github.0.connections.write().insert(record.slot, managed);
         }
         github
@@ -177,12 +182,12 @@ impl Github {
     }
 
     fn select(&self, slot: ConnectionSlot, managed: Option<Arc<Managed>>) {
-        match managed {
+        let old = match managed {
             Some(managed) => self.0.connections.write().insert(slot, managed),
             None => self.0.connections.write().remove(&slot),
         };
+        old.inspect(|old| old.state.send_modify(|state| state.retired = true));
         self.forget_lookups();
-        self.0.native.finding.lock().take();
         self.0.wake.notify_one();
         self.0.reselected.notify_one();
         self.announce();

@@ -89,7 +89,12 @@ impl Github {
 }
 
 async fn ask_gh(host: GithubHost) -> Result<Secret> {
-    let mut gh = Command::new("gh");
+    let missing = || {
+        let ([variable, _], host) = (host.token_variables(), host.as_str());
+        Code::GithubCredentialMissing.because(format!("{variable} is unset, and `gh` has no login for {host}"))
+    };
+    // Looking is far cheaper than a fork that fails, and a machine without `gh` comes here for each command.
+    let mut gh = Command::new(which::which("gh").map_err(|_| missing())?);
     gh.args(["auth", "token", "--hostname", host.as_str()]).current_dir("/");
     gh.env("GH_TELEMETRY", "false").env("GH_NO_UPDATE_NOTIFIER", "1");
     // `gh` would print one of these, even one that is meant for another host or purpose.
@@ -97,10 +102,7 @@ async fn ask_gh(host: GithubHost) -> Result<Secret> {
         gh.env_remove(name);
     }
     let token = output(gh).await.map(|text| Secret::new(text.trim())).filter(|token| profile::is_token(token.expose()));
-    token.ok_or_else(|| {
-        let ([variable, _], host) = (host.token_variables(), host.as_str());
-        Code::GithubCredentialMissing.because(format!("{variable} is unset, and `gh` has no login for {host}"))
-    })
+    token.ok_or_else(missing)
 }
 
 /// Reading settings runs nothing that they name.

@@ -72,7 +72,8 @@ impl Github {
 
     /// Returns the time left, if the refresh is yet to come.
     pub(super) fn refresh_if_due(&self, managed: &Arc<Managed>) -> Option<Duration> {
-        if self.0.stopping.is_cancelled() || self.bound_host().is_err() {
+        // A turn can outlive its connection, whose refresh token must then stay unused.
+        if managed.state.borrow().retired || self.0.stopping.is_cancelled() || self.bound_host().is_err() {
             return None;
         }
         let (now, mut left) = (self.now(), None);

@@ -3,6 +3,7 @@
 mod actors;
 mod api;
 mod commands;
+mod connections;
 mod events;
 pub mod github;
 mod metrics;
@@ -17,6 +18,7 @@ mod tap;
 mod wait;
 
 pub use api::{Api, text};
+pub use connections::CONNECTIONS;
 pub use events::{Event, Events, deltas, stored_ids};
 pub use github::GitHub;
 pub use model::{Model, Reply};

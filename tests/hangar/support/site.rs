@@ -19,7 +19,6 @@ pub const PROVIDER_KEY: &str = "sk-provider-key-for-the-tests";
 
 pub struct Site {
     pub model: Model,
-    #[allow(dead_code)]
     pub github: GitHub,
     root: PathBuf,
     config: Value,
