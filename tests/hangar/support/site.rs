@@ -19,7 +19,6 @@ pub const PROVIDER_KEY: &str = "sk-provider-key-for-the-tests";
 
 pub struct Site {
     pub model: Model,
-    #[allow(dead_code)]
     pub github: GitHub,
     root: PathBuf,
     config: Value,
@@ -75,6 +74,7 @@ impl Site {
                 // So wide that no story meets compaction by accident.
                 "models": [{ "id": "model", "contextWindow": 100_000_000, "maxTokens": 8192 }],
             } } },
+            "gateway": { "github": { "endpoints": github.endpoints() } },
             "runtime": {
                 "path": runtime_path(),
                 "autoInstall": false,
