@@ -86,6 +86,9 @@ catalogue! {
     GithubRateLimited 429 "GitHub's rate limit is reached" "Try again after the wait.";
     GithubRefused 502 "GitHub refused the request" "Check the account's permissions and the token's scopes.";
     GithubUnreachable 502 "GitHub cannot be reached" "Try again. If it lasts, check the network and `gateway.github`.";
+    RepositoryMissing 422 "No such repository" "Check the name, and that the GitHub account can see the repository.";
+    RepositoryForbidden 403 "GitHub forbids it" "Give the GitHub account access to the repository, or connect one that has it.";
+    RepositoryArchived 422 "Archived repository" "Unarchive it on GitHub, or work on a fork.";
 
     // The service
     ConfigInvalid 500 "Invalid configuration" "Correct the setting; docs/configuration.md lists every key.";
