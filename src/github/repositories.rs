@@ -27,7 +27,9 @@ pub struct Permissions {
 /// The name must have been checked to be `owner/name`.
 pub async fn look_up(api: &Api, token: Option<&Token>, name: &str) -> Result<Repository> {
     api.get(token, &format!("/repos/{name}")).await.map_err(|fault| match fault {
-        Fault::NotFound => Code::RepositoryNotFound.because(format!("{name} does not exist, or this account cannot see it")),
+        Fault::NotFound => {
+            Code::RepositoryMissing.because(format!("{name} does not exist, or this account cannot see it"))
+        }
         fault => fault.into(),
     })
 }
