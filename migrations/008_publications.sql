@@ -25,6 +25,8 @@ CREATE TABLE publications (
 ) STRICT;
 CREATE INDEX publications_by_session ON publications (session_id);
 CREATE INDEX publications_open ON publications (session_id) WHERE finished_at IS NULL;
+-- A parent can land the work of its children.
+CREATE INDEX sessions_by_parent ON sessions (parent_session_id) WHERE parent_session_id IS NOT NULL;
 
 -- The people who do not want a `Co-authored-by` line.
 CREATE TABLE uncredited (user_id TEXT PRIMARY KEY) STRICT, WITHOUT ROWID;

@@ -16,6 +16,7 @@ pub mod http;
 pub mod messages;
 pub mod metrics;
 pub mod net;
+pub mod publish;
 pub mod records;
 pub mod secret;
 pub mod service;

@@ -59,6 +59,11 @@ metrics! {
 
     waits_pending: Family<Labels<1>, Gauge> = Family::default(), "Approvals and questions that wait for a person";
 
+    publications: Family<Labels<1>, Counter> = Family::default(), "Publications ended, by final status";
+    publications_running: Gauge = Gauge::default(), "Publications that hold a slot";
+    publication_retries: Counter = Counter::default(), "Passing faults and rate limits that publications waited out";
+    publication_seconds: Histogram = long_waits(), "Time from a publication's request to its end";
+
     pool_processes: Gauge = Gauge::default(), "Runtime processes";
     pool_sessions: Gauge = Gauge::default(), "Sessions loaded in a runtime process";
     pool_spawns: Counter = Counter::default(), "Runtime processes started";

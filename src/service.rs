@@ -15,6 +15,7 @@ use crate::actors::broker::ApprovalBroker;
 use crate::actors::credentials;
 use crate::actors::mirror::TranscriptMirror;
 use crate::actors::pool::ClientPool;
+use crate::actors::publisher::PublishCoordinator;
 use crate::actors::refresher::TokenRefresher;
 use crate::actors::registry::SessionRegistry;
 use crate::actors::session::{Services, Slots};
@@ -93,8 +94,13 @@ impl Service {
         let pool = Arc::new(supervise(&root, None, ClientPool::factory(core.clone())));
         let slots = Slots::new(&core.config.limits);
         let own_registry = Rc::<OnceCell<Arc<dyn RegistryMailbox>>>::default();
+        let (its_core, its_registry) = (core.clone(), own_registry.clone());
+        let publisher =
+            supervise(&root, None, move |_| PublishCoordinator::new(its_core.clone(), its_registry.clone()));
+        let publisher = Arc::new(publisher);
         let services = Services {
             broker: broker.clone(),
+            publisher: publisher.clone(),
             registry: own_registry.clone(),
             toolbox,
             core: core.clone(),
@@ -109,6 +115,7 @@ impl Service {
         let draining = CancellationToken::new();
         let app = http::App {
             broker,
+            publisher,
             core: core.clone(),
             registry,
             mirror,

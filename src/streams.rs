@@ -13,7 +13,7 @@ use tokio::sync::{Notify, broadcast, mpsc};
 use tokio_util::sync::CancellationToken;
 
 use crate::metrics::{Counted, METRICS};
-use crate::records::{SessionId, StoredEvent, Turn, TurnId, Usage};
+use crate::records::{Publication, PublicationId, SessionId, StoredEvent, Turn, TurnId, Usage};
 
 const MOST_BYTES_BEHIND: usize = 4 << 20;
 const MOST_TIME_BEHIND: Duration = Duration::from_secs(10);
@@ -22,6 +22,7 @@ const MOST_TIME_BEHIND: Duration = Duration::from_secs(10);
 pub enum Notice {
     Event(SessionId, StoredEvent),
     TurnChanged(Arc<Turn>),
+    PublicationChanged(Box<Publication>),
     SessionDeleted(SessionId),
     /// The digests of tokens that no longer allow what they did.
     RightsChanged(Vec<String>),
@@ -31,6 +32,8 @@ pub enum Notice {
 #[derive(Clone)]
 pub struct Streams {
     rights_changes: broadcast::Sender<Vec<String>>,
+    /// Each publication that comes to rest. None for a deleted session, whose publications go with it.
+    publications: broadcast::Sender<Option<PublicationId>>,
     audiences: Arc<Mutex<HashMap<SessionId, Audience>>>,
     closed: CancellationToken,
 }
@@ -69,6 +72,7 @@ impl Default for Streams {
     fn default() -> Self {
         Self {
             rights_changes: broadcast::Sender::new(256),
+            publications: broadcast::Sender::new(256),
             audiences: Arc::default(),
             closed: CancellationToken::new(),
         }
@@ -80,6 +84,13 @@ impl Streams {
     pub fn rights_change(&self, digest: String) -> impl Future<Output = ()> + use<> {
         let mut changes = self.rights_changes.subscribe();
         async move { while changes.recv().await.is_ok_and(|digests| !digests.contains(&digest)) {} }
+    }
+
+    /// Resolves once the publication may have come to rest, or with false once Hangar stops.
+    pub fn publication_rests(&self, id: PublicationId) -> impl Future<Output = bool> + use<> {
+        let (mut rested, closed) = (self.publications.subscribe(), self.closed.clone());
+        let rests = async move { while matches!(rested.recv().await, Ok(Some(other)) if other != id) {} };
+        async move { closed.run_until_cancelled(rests).await.is_some() }
     }
 
     pub fn subscribe(&self, session: &SessionId) -> Reader {
@@ -110,9 +121,11 @@ impl Streams {
                     watcher.send(turn.clone()).ok();
                 }
             }
-            Notice::Used(_) => {}
+            Notice::PublicationChanged(it) if it.status.is_at_rest() => drop(self.publications.send(Some(it.id))),
+            Notice::PublicationChanged(_) | Notice::Used(_) => {}
             Notice::RightsChanged(digests) => drop(self.rights_changes.send(digests)),
             Notice::SessionDeleted(session) => {
+                self.publications.send(None).ok();
                 let audience = self.audiences.lock().remove(&session);
                 audience.iter().flat_map(|audience| &audience.readers).for_each(|inbox| inbox.ended.cancel());
             }

@@ -4,6 +4,7 @@ pub mod broker;
 pub mod credentials;
 pub mod mirror;
 pub mod pool;
+pub mod publisher;
 pub mod refresher;
 pub mod registry;
 pub mod session;

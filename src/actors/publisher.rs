@@ -85,7 +85,9 @@ impl Desk {
         loop {
             let slot = self.slots.acquire().await;
             let id = session.clone();
-            let Some(publication) = self.core.db.write_surely(move |tx| publications::claim(tx, &id)).await else { return };
+            let Some(publication) = self.core.db.write_surely(move |tx| publications::claim(tx, &id)).await else {
+                return;
+            };
             let running = Counted::within(&METRICS.publications_running);
             let next = Box::pin(publish::attempt(&self.core, publication, &mut patience)).await;
             // A wait for GitHub holds up no other session.

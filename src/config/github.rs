@@ -6,7 +6,7 @@ use url::Url;
 use super::load::invalid;
 use super::{Config, ToolSettings};
 use crate::error::Result;
-use crate::records::{ConnectionScope, GitAuthor};
+use crate::records::{AgentId, ConnectionScope, GitAuthor};
 
 const DOTCOM: &str = "github.com";
 
@@ -32,6 +32,7 @@ pub struct GithubTools {
     pub profile_id: Option<String>,
     pub git_author: Option<GitAuthor>,
     pub allow_in_sandbox: Option<bool>,
+    pub approve_landing: Option<bool>,
 }
 
 /// A host's name in lower case, with its port if it has one.
@@ -89,6 +90,12 @@ impl Config {
             ConnectionScope::Personal(_) => Vec::new(),
         };
         sections.into_iter().find_map(|tools| pick(&tools.github).as_ref())
+    }
+
+    /// Whether a person must approve where the agent lands a pull request, or publishes a change to a workflow.
+    pub fn approves_landing(&self, agent: &AgentId) -> bool {
+        let scopes = [ConnectionScope::Agent(agent.clone()), ConnectionScope::System];
+        scopes.iter().find_map(|scope| self.github_setting(scope, |tools| &tools.approve_landing)) != Some(&false)
     }
 
     pub(super) fn check_github(&self) -> Result<()> {

@@ -1,6 +1,6 @@
 //! The limits on requests and turns.
 
-use std::num::{NonZeroU32, NonZeroU64, NonZeroUsize};
+use std::num::{NonZeroU16, NonZeroU32, NonZeroU64, NonZeroUsize};
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -22,6 +22,8 @@ pub struct Limits {
     pub running_turns: NonZeroU32,
     /// Being answered at once, for all sessions together.
     pub side_questions: NonZeroU32,
+    /// For all sessions together.
+    pub running_publications: NonZeroU16,
     pub children_per_turn: u32,
     pub child_depth: u32,
     pub database_bytes: Option<NonZeroU64>,
@@ -37,6 +39,7 @@ impl Default for Limits {
             queued_turns: const { NonZeroU32::new(100).unwrap() },
             running_turns: const { NonZeroU32::new(1024).unwrap() },
             side_questions: const { NonZeroU32::new(32).unwrap() },
+            running_publications: const { NonZeroU16::new(8).unwrap() },
             children_per_turn: 8,
             child_depth: 2,
             database_bytes: None,

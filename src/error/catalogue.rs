@@ -90,6 +90,14 @@ catalogue! {
     RepositoryForbidden 403 "GitHub forbids it" "Give the GitHub account access to the repository, or connect one that has it.";
     RepositoryArchived 422 "Archived repository" "Unarchive it on GitHub, or work on a fork.";
 
+    // Publishing
+    PublishingUnavailable 422 "Nothing to publish from" "Open a session with `repository`, or on an agent whose workspace is a clone of a GitHub repository.";
+    PublicationCancelled 409 "Publication cancelled" "The work is still in the checkout. Publish it again.";
+    ConfirmationNeeded 409 "The publication needs confirmation" "Its requester lets it go on with POST /v1/publications/ID/confirm, or ends it with /cancel.";
+    DraftsUnsupported 422 "No draft pull requests" "The branch is pushed. Hangar opens only drafts, so open the pull request on GitHub.";
+    PublicationChanged 409 "Changed since it was inspected" "Inspect the session's latest publication, and use its `requestId` and `headCommit`.";
+    LandingRefused 409 "The pull request was not changed" "Inspect it: it may have a conflict, or lack a check or a review that the repository requires.";
+
     // The service
     ConfigInvalid 500 "Invalid configuration" "Correct the setting; docs/configuration.md lists every key.";
     StateLocked 500 "State folder in use" "Stop the other Hangar, or choose another --state-dir.";

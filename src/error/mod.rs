@@ -23,6 +23,9 @@ pub struct Problem {
     pub detail: String,
     /// What to do next.
     pub hint: String,
+    /// The seconds that a rate limit asked to be waited out.
+    #[serde(skip)]
+    pub retry_after: Option<u16>,
 }
 
 impl Code {
@@ -34,6 +37,7 @@ impl Code {
             title: entry.title.into(),
             detail: detail.into(),
             hint: entry.hint.into(),
+            retry_after: None,
         }
     }
 }

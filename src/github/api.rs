@@ -50,7 +50,9 @@ impl From<Fault> for Problem {
     fn from(fault: Fault) -> Self {
         match fault {
             Fault::RateLimited { wait } => {
-                Code::GithubRateLimited.because(format!("GitHub asks for a wait of {} s", wait.as_secs()))
+                let problem =
+                    Code::GithubRateLimited.because(format!("GitHub asks for a wait of {} s", wait.as_secs()));
+                Problem { retry_after: wait.as_secs().try_into().ok(), ..problem }
             }
             Fault::Unauthorized => Code::GithubUnauthorized.because("GitHub does not accept the token"),
             Fault::NotFound => Code::NotFound.because("GitHub has no such thing, or hides it from this account"),

@@ -10,6 +10,7 @@ mod memo;
 mod native;
 mod oauth;
 mod profile;
+pub mod pulls;
 mod refresh;
 pub mod repositories;
 mod sign_in;
@@ -33,7 +34,7 @@ pub use sign_in::{Connect, Flow};
 use crate::config::{Config, GithubHost, StateDir};
 use crate::error::{Code, OrProblem, Result};
 use crate::net::GuardedClient;
-use crate::records::{AgentId, ConnectionScope, ConnectionSlot, GithubAccount, GithubConnection, UserId};
+use crate::records::{AgentId, ConnectionId, ConnectionScope, ConnectionSlot, GithubAccount, GithubConnection, UserId};
 use crate::secret::{Secret, Secrets};
 use crate::store::{Job, Tx};
 use crate::vault::Vault;
@@ -147,6 +148,11 @@ impl Github {
     /// The account that a person has proved to be theirs.
     pub fn account_of(&self, person: &UserId) -> Option<GithubAccount> {
         Some(self.selection(&ConnectionScope::Personal(person.clone()))?.managed?.record().account)
+    }
+
+    /// It changes when the person connects again.
+    pub fn connection_of(&self, person: &UserId) -> Option<ConnectionId> {
+        Some(self.selection(&ConnectionScope::Personal(person.clone()))?.managed?.record().id)
     }
 
     /// Where several people have proved the same account, the first to do so.

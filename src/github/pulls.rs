@@ -157,7 +157,9 @@ impl Pulls<'_> {
                 Err(Fault::NotFound | Fault::Refused { status: 403, .. }) => break,
                 reply => reply?,
             };
-            items.extend(reply.json::<Value>()?.pointer(pointer).and_then(Value::as_array).into_iter().flatten().cloned());
+            items.extend(
+                reply.json::<Value>()?.pointer(pointer).and_then(Value::as_array).into_iter().flatten().cloned(),
+            );
             if !reply.header("link").is_some_and(|link| link.contains("rel=\"next\"")) {
                 return Ok(Some(items));
             }
@@ -165,7 +167,12 @@ impl Pulls<'_> {
         Ok(None)
     }
 
-    async fn write<T: serde::de::DeserializeOwned>(&self, method: Method, path: &str, body: &Value) -> Result<T, Fault> {
+    async fn write<T: serde::de::DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        body: &Value,
+    ) -> Result<T, Fault> {
         self.api.send(Some(self.token), method, &self.path(path), Some(body)).await?.json()
     }
 
@@ -212,7 +219,8 @@ mod tests {
 
     #[test]
     fn a_reviewer_stands_by_their_last_verdict() {
-        let history = [("a", "CHANGES_REQUESTED"), ("b", "COMMENTED"), ("a", "APPROVED"), ("a", "COMMENTED"), ("c", "PENDING")];
+        let history =
+            [("a", "CHANGES_REQUESTED"), ("b", "COMMENTED"), ("a", "APPROVED"), ("a", "COMMENTED"), ("c", "PENDING")];
         let history = history.map(|(login, state)| json!({ "user": { "login": login }, "state": state }));
         let expected = json!([{ "login": "a", "state": "approved" }, { "login": "b", "state": "commented" }]);
         assert_eq!(json!(standing(&history)), expected);

@@ -13,6 +13,7 @@ mod openapi;
 mod operations;
 mod problem;
 mod providers;
+mod publications;
 mod request;
 mod sessions;
 mod transcript;
@@ -35,6 +36,7 @@ use crate::messages::Core;
 use crate::messages::broker::BrokerMailbox;
 use crate::messages::mirror::MirrorMailbox;
 use crate::messages::pool::PoolMailbox;
+use crate::messages::publisher::PublisherMailbox;
 use crate::messages::registry::RegistryMailbox;
 use crate::messages::supervisor::Tree;
 
@@ -44,6 +46,7 @@ pub struct App {
     pub registry: Arc<dyn RegistryMailbox>,
     pub mirror: Arc<dyn MirrorMailbox>,
     pub broker: Arc<dyn BrokerMailbox>,
+    pub publisher: Arc<dyn PublisherMailbox>,
     pub pool: Arc<dyn PoolMailbox>,
     pub tree: Arc<dyn Tree>,
     pub owner: OwnerToken,
@@ -55,6 +58,7 @@ type Hangar = web::Data<App>;
 /// Every handler. The OpenAPI document is made from this list too.
 fn routes(config: &mut ServiceConfig) {
     config.configure(sessions::routes).configure(turns::routes).configure(transcript::routes);
+    config.configure(publications::routes);
     config.configure(conversation::routes).service(usage::sum_usage);
     config.configure(users::routes);
     config.service(events::stream_events).configure(approvals::routes).configure(operations::routes);

@@ -52,7 +52,13 @@ async fn at_rest(app: &App, request: &HttpRequest, id: PublicationId) -> Result<
     }
 }
 
-async fn respond(app: &App, request: &HttpRequest, wait: &Wait, it: Publication, now: StatusCode) -> Result<HttpResponse> {
+async fn respond(
+    app: &App,
+    request: &HttpRequest,
+    wait: &Wait,
+    it: Publication,
+    now: StatusCode,
+) -> Result<HttpResponse> {
     if wait.wait { at_rest(app, request, it.id).await } else { Ok(HttpResponse::build(now).json(it)) }
 }
 
@@ -132,7 +138,11 @@ async fn confirm_publication(
 /// Cancel a publication that is queued or needs confirmation
 #[utoipa::path(tag = "Publishing", responses((status = OK, description = "It has ended", body = Publication)))]
 #[post("/v1/publications/{id}/cancel")]
-async fn cancel_publication(who: Allowed<to::Write>, app: Hangar, id: Path<PublicationId>) -> Result<Json<Publication>> {
+async fn cancel_publication(
+    who: Allowed<to::Write>,
+    app: Hangar,
+    id: Path<PublicationId>,
+) -> Result<Json<Publication>> {
     let message = CancelPublication { publication: visible(&who, &app, &id).await?.id, caller: who.caller };
     app.publisher.ask(message).await.map(Json)
 }
@@ -158,28 +168,49 @@ async fn edit(
     Ok(HttpResponse::NoContent().finish())
 }
 
-async fn land(app: &App, caller: Caller, id: &PublicationId, action: LandingAction, how: Landing) -> Result<Json<Inspection>> {
+async fn land(
+    app: &App,
+    caller: Caller,
+    id: &PublicationId,
+    action: LandingAction,
+    how: Landing,
+) -> Result<Json<Inspection>> {
     app.publisher.ask(LandPullRequest { caller, publication: id.clone(), action, how }).await.map(Json)
 }
 
 /// Mark a pull request ready for review
 #[utoipa::path(tag = "Publishing", request_body = Landing, responses((status = OK, description = "Its state now", body = Inspection)))]
 #[post("/v1/publications/{id}/ready")]
-async fn ready(who: Allowed<to::Land>, app: Hangar, id: Path<PublicationId>, body: Body<Landing>) -> Result<Json<Inspection>> {
+async fn ready(
+    who: Allowed<to::Land>,
+    app: Hangar,
+    id: Path<PublicationId>,
+    body: Body<Landing>,
+) -> Result<Json<Inspection>> {
     land(&app, who.caller, &id, LandingAction::Ready, body.value).await
 }
 
 /// Merge a pull request
 #[utoipa::path(tag = "Publishing", request_body = Landing, responses((status = OK, description = "Its state now", body = Inspection)))]
 #[post("/v1/publications/{id}/merge")]
-async fn merge(who: Allowed<to::Land>, app: Hangar, id: Path<PublicationId>, body: Body<Landing>) -> Result<Json<Inspection>> {
+async fn merge(
+    who: Allowed<to::Land>,
+    app: Hangar,
+    id: Path<PublicationId>,
+    body: Body<Landing>,
+) -> Result<Json<Inspection>> {
     land(&app, who.caller, &id, LandingAction::Merge, body.value).await
 }
 
 /// Close a pull request without merging it
 #[utoipa::path(tag = "Publishing", request_body = Landing, responses((status = OK, description = "Its state now", body = Inspection)))]
 #[post("/v1/publications/{id}/close")]
-async fn close(who: Allowed<to::Land>, app: Hangar, id: Path<PublicationId>, body: Body<Landing>) -> Result<Json<Inspection>> {
+async fn close(
+    who: Allowed<to::Land>,
+    app: Hangar,
+    id: Path<PublicationId>,
+    body: Body<Landing>,
+) -> Result<Json<Inspection>> {
     land(&app, who.caller, &id, LandingAction::Close, body.value).await
 }
 
@@ -196,5 +227,8 @@ async fn get_credit(SignedIn(caller): SignedIn, app: Hangar) -> Result<Json<Cred
 #[put("/v1/me/credit")]
 async fn set_credit(SignedIn(caller): SignedIn, app: Hangar, body: Body<Credit>) -> Result<Json<Credit>> {
     let credit = body.value;
-    app.core.db.write(move |tx| publications::set_credited(tx, &caller.id, credit.co_author).map(|()| Json(credit))).await
+    app.core
+        .db
+        .write(move |tx| publications::set_credited(tx, &caller.id, credit.co_author).map(|()| Json(credit)))
+        .await
 }

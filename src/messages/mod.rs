@@ -7,6 +7,7 @@ pub mod broker;
 mod mailbox;
 pub mod mirror;
 pub mod pool;
+pub mod publisher;
 pub mod registry;
 pub mod session;
 pub mod store;

@@ -3,7 +3,7 @@
 use actix::Message;
 
 use super::mailbox;
-use super::session::{AbortTurn, AskAside, Compact, DeleteSession, SubmitTurn};
+use super::session::{AbortTurn, AskAside, Compact, DeleteSession, RequestPublication, SubmitTurn, Wake};
 use crate::access::Caller;
 use crate::error::Result;
 use crate::records::{Idempotency, NewSession, Session, SessionId};
@@ -21,4 +21,4 @@ pub struct CreateSession {
 #[rtype("()")]
 pub struct LoadSession(pub SessionId);
 
-mailbox!(RegistryMailbox: CreateSession, LoadSession, SubmitTurn, Compact, AskAside, AbortTurn, DeleteSession);
+mailbox!(RegistryMailbox: CreateSession, LoadSession, SubmitTurn, Compact, AskAside, AbortTurn, DeleteSession, RequestPublication, Wake);

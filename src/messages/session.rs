@@ -5,7 +5,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 
 use crate::access::Writable;
 use crate::error::Result;
-use crate::records::{Idempotency, NewTurn, SessionId, SideAnswer, Turn, TurnId};
+use crate::records::{Idempotency, NewPublication, NewTurn, Publication, SessionId, SideAnswer, Turn, TurnId};
 
 /// Stores a turn in the session's queue.
 #[derive(Message)]
@@ -54,6 +54,20 @@ pub struct DeleteSession {
     pub force: bool,
 }
 
+/// Stores a publication, which takes the session's work once no turn is running.
+#[derive(Message)]
+#[rtype("Result<Publication>")]
+pub struct RequestPublication {
+    pub target: Writable,
+    pub request: NewPublication,
+    pub idempotency: Option<Idempotency>,
+}
+
+/// Another actor has put a turn in the session's queue.
+#[derive(Message)]
+#[rtype("Result<()>")]
+pub struct Wake(pub SessionId);
+
 pub trait ForSession {
     fn session(&self) -> &SessionId;
 }
@@ -68,4 +82,10 @@ macro_rules! for_session {
     )*};
 }
 
-for_session!(SubmitTurn, Compact, AskAside, AbortTurn, DeleteSession);
+for_session!(SubmitTurn, RequestPublication, Compact, AskAside, AbortTurn, DeleteSession);
+
+impl ForSession for Wake {
+    fn session(&self) -> &SessionId {
+        &self.0
+    }
+}

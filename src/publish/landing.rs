@@ -17,7 +17,7 @@ use crate::records::{
 use crate::store::{Connection, audit, publications, sessions, users};
 
 /// A recorded pull request, with the shared account that reaches it.
-pub struct Recorded<'a> {
+struct Recorded<'a> {
     core: &'a Core,
     caller: Caller,
     scope: Scope,
@@ -74,7 +74,9 @@ impl<'a> Recorded<'a> {
             Ok(latest.or(publications::open(connection, &session_id)?.pop()))
         });
         match newer.await? {
-            Some(newer) => Err(Code::PublicationChanged.because(format!("the session has a newer publication, {}", newer.id))),
+            Some(newer) => {
+                Err(Code::PublicationChanged.because(format!("the session has a newer publication, {}", newer.id)))
+            }
             None => Ok(()),
         }
     }
@@ -111,9 +113,17 @@ pub async fn edit(core: &Core, caller: Caller, id: PublicationId, text: PullRequ
     recorded.pulls().edit(recorded.number, &text).await.map(drop)
 }
 
-pub async fn land(core: &Core, caller: Caller, id: PublicationId, action: LandingAction, how: Landing) -> Result<Inspection> {
+pub async fn land(
+    core: &Core,
+    caller: Caller,
+    id: PublicationId,
+    action: LandingAction,
+    how: Landing,
+) -> Result<Inspection> {
     if (action == LandingAction::Merge) != how.merge_method.is_some() {
-        return Err(Code::InvalidRequest.because("a merge, and nothing else, takes a `mergeMethod`: merge, squash or rebase"));
+        return Err(
+            Code::InvalidRequest.because("a merge, and nothing else, takes a `mergeMethod`: merge, squash or rebase")
+        );
     }
     let recorded = Recorded::find(core, caller, Scope::Write, id).await?;
     let pulls = recorded.pulls();

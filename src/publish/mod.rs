@@ -94,8 +94,9 @@ async fn finish(core: &Core, publication: Publication, outcome: Result<Publicati
     let error = outcome.as_ref().err().map(Problem::to_string);
     tracing::info!(publication_id = %publication.id, error, "a publication is ending");
     let config = core.config.clone();
-    let queued =
-        core.db.write_surely(move |tx| publications::finish(tx, publication.clone(), outcome.clone(), &config.gateway.roles));
+    let queued = core
+        .db
+        .write_surely(move |tx| publications::finish(tx, publication.clone(), outcome.clone(), &config.gateway.roles));
     if queued.await { Next::FollowUp } else { Next::Nothing }
 }
 

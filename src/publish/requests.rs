@@ -70,8 +70,12 @@ pub async fn confirm(core: &Core, caller: Caller, id: PublicationId) -> Result<P
                 caller.require(Scope::Approvals)?;
                 it.notes.workflows_approved = true;
             }
-            PublishAs::Personal if caller.id == it.requested_by => it.notes.consent = Some(consent(&github, &caller.id)?),
-            PublishAs::Personal => return Err(Code::Forbidden.because("only its owner can confirm a personal publication")),
+            PublishAs::Personal if caller.id == it.requested_by => {
+                it.notes.consent = Some(consent(&github, &caller.id)?)
+            }
+            PublishAs::Personal => {
+                return Err(Code::Forbidden.because("only its owner can confirm a personal publication"));
+            }
         }
         if it.status != PublicationStatus::NeedsConfirmation {
             return Err(Code::AlreadySettled.because(format!("{id} needs no confirmation")));

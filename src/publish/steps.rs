@@ -100,7 +100,8 @@ impl Attempt<'_> {
             .collect();
         co_authors.sort();
         co_authors.dedup();
-        let has = |key: &str, value: &str| proposal.trailers.iter().any(|it| it.0.eq_ignore_ascii_case(key) && it.1 == value);
+        let has =
+            |key: &str, value: &str| proposal.trailers.iter().any(|it| it.0.eq_ignore_ascii_case(key) && it.1 == value);
         let is_marked = earlier.iter().any(|earlier| has(MARKER, earlier.id.as_str()));
         if is_marked && !proposal.uncommitted && co_authors.iter().all(|author| has(CO_AUTHOR, author)) {
             self.it.result.head_commit = Some(frozen.head.clone());
@@ -186,7 +187,8 @@ impl Attempt<'_> {
         let at_commit = || known.iter().filter(|pull| pull.head.sha == commit.as_str());
         let open = known.iter().find(|pull| pull.state() == PullState::Open);
         // A closed one that no publication has recorded is an earlier attempt's, whose reply was lost.
-        let found = open.or_else(|| at_commit().find(|pull| Some(pull.record().number) > last.as_ref().map(|last| last.number)));
+        let found = open
+            .or_else(|| at_commit().find(|pull| Some(pull.record().number) > last.as_ref().map(|last| last.number)));
         self.it.result.pull_request = match found {
             Some(pull) => Some(pull.record()),
             None if at_commit().any(|pull| pull.state() == PullState::Merged) => None,
@@ -205,12 +207,14 @@ impl Attempt<'_> {
     async fn authorize(&self) -> Result<()> {
         let (Core { config, db, github, .. }, Publication { notes, .. }) = (self.core, &*self.it);
         let (it, shared) = (self.it.clone(), config.clone());
-        let caller = db.read(move |connection| publications::requester(connection, &it, &shared.gateway.roles)).await?.caller;
+        let caller =
+            db.read(move |connection| publications::requester(connection, &it, &shared.gateway.roles)).await?.caller;
         if self.it.account == PublishAs::Personal {
             caller.require(Scope::Write)?;
             if notes.consent != Some(requests::consent(github, &caller.id)?) {
-                return Err(Code::ConfirmationNeeded
-                    .because("Hangar has restarted, or the personal account was reconnected, since this was asked for"));
+                return Err(Code::ConfirmationNeeded.because(
+                    "Hangar has restarted, or the personal account was reconnected, since this was asked for",
+                ));
             }
         }
         let Some(change) = &notes.workflow_change else { return Ok(()) };
@@ -219,7 +223,9 @@ impl Attempt<'_> {
         }
         if self.it.turn_id.is_some() && !notes.workflows_approved && config.approves_landing(&self.session.agent) {
             let hint = "Read the session's diff. Someone who may decide approvals can then confirm the publication.";
-            return Err(Code::ConfirmationNeeded.because(format!("the agent asked for it, and {}", change.detail)).hint(hint));
+            return Err(Code::ConfirmationNeeded
+                .because(format!("the agent asked for it, and {}", change.detail))
+                .hint(hint));
         }
         Ok(())
     }
@@ -233,7 +239,8 @@ impl Attempt<'_> {
     }
 
     fn remote(&self, name: &str) -> Result<Remote> {
-        let web = url::Url::parse(&self.core.github.api().web_url("/")).or_problem(Code::ConfigInvalid, "`gateway.github`")?;
+        let web = url::Url::parse(&self.core.github.api().web_url("/"))
+            .or_problem(Code::ConfigInvalid, "`gateway.github`")?;
         Ok(Remote::new(&web, name, Some(self.account.token.secret.clone())))
     }
 }

@@ -1,7 +1,7 @@
 //! The words of a commit and a pull request: cut to what GitHub takes, and free of secrets.
 
 use crate::error::{Code, Result};
-use crate::records::{PublicationId, PullRequestText};
+use crate::records::PullRequestText;
 use crate::secret::Secrets;
 
 const MOST_BYTES: usize = 1 << 20;
@@ -30,12 +30,6 @@ fn shorten(text: String, most: usize) -> String {
         Some(_) => text.chars().take(most - 1).chain(['…']).collect(),
         None => text,
     }
-}
-
-/// The body stays out of it, so that nothing a model wrote can pass for a trailer.
-pub fn commit_message(title: &str, id: &PublicationId, co_authors: &[String]) -> String {
-    let credits: String = co_authors.iter().map(|author| format!("Co-authored-by: {author}\n")).collect();
-    format!("{title}\n\nHangar-Publication: {id}\n{credits}")
 }
 
 #[cfg(test)]

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{CallOutcome, Compaction, ToolCall, TurnId, TurnStatus, Usage, Wait};
+use super::{CallOutcome, Compaction, Publication, ToolCall, TurnId, TurnStatus, Usage, Wait};
 use crate::error::Problem;
 
 /// A change that is stored, and so can be replayed. `message` events are transcript items.
@@ -46,6 +46,8 @@ pub enum Event<'a> {
         #[serde(flatten)]
         figures: &'a Compaction,
     },
+    #[strum(serialize = "publication")]
+    Publication(&'a Publication),
     /// The runtime's side of the conversation was replaced, and seeded from the transcript.
     #[strum(serialize = "session.rebound")]
     SessionRebound { turn_id: &'a TurnId, reason: &'a str },

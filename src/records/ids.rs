@@ -61,6 +61,7 @@ identifier!(UserId, "user_");
 identifier!(TokenId, "tok_");
 identifier!(WaitId, "wait_");
 identifier!(RuleId, "rule_");
+identifier!(PublicationId, "pub_");
 identifier!(
     /// A key of `agents.entries`, or `main`.
     AgentId

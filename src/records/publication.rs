@@ -4,7 +4,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{ConnectionId, PublicationId, PullRequest, SessionId, TokenId, TurnId, UserId};
+use super::{
+    ConnectionId, Frozen, GitAuthor, ObjectId, Observed, PublicationId, PullRequest, SessionId, TokenId, TurnId, UserId,
+};
 use crate::error::Problem;
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -51,7 +53,7 @@ pub struct Published {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub branch: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub head_commit: Option<String>,
+    pub head_commit: Option<ObjectId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pull_request: Option<PullRequest>,
 }
@@ -60,18 +62,17 @@ pub struct Published {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Notes {
-    pub head: String,
-    pub tree: String,
+    pub frozen: Option<Frozen>,
     pub account_id: Option<u64>,
-    /// The repository and the branch that the pull request is against.
+    /// The repository that the pull request is in.
     pub target: String,
-    pub base: String,
-    /// The remote branch as it was observed. The push goes ahead only while it is still so.
-    pub remote_head: Option<String>,
-    /// The people whom the head commit or its history credits.
-    pub credited: Vec<String>,
-    /// Whether the head commit has moved the checkout's branch.
-    pub committed: bool,
+    /// The push goes ahead only while the remote branch is still as it was then.
+    pub observed: Option<Observed>,
+    pub author: Option<GitAuthor>,
+    pub co_authors: Vec<String>,
+    /// The refusal for a requester without full write, where the work changes workflows.
+    pub workflow_change: Option<Problem>,
+    pub pushed: bool,
     pub consent: Option<Consent>,
     pub workflows_approved: bool,
 }
@@ -148,7 +149,9 @@ impl Publication {
     pub fn report(&self) -> String {
         let Self { id, result: Published { pull_request, head_commit, .. }, .. } = self;
         match (&self.error, pull_request, head_commit) {
-            (Some(Problem { code, detail, hint, .. }), ..) => format!("Publication {id} failed. {code}: {detail}. {hint}"),
+            (Some(Problem { code, detail, hint, .. }), ..) => {
+                format!("Publication {id} failed. {code}: {detail}. {hint}")
+            }
             (None, Some(PullRequest { url, .. }), Some(commit)) => {
                 format!("Publication {id} pushed {commit} to the pull request {url}. It merged nothing.")
             }

@@ -51,8 +51,7 @@ pub struct ReviewVerdict {
     pub state: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, strum::Display)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, strum::Display, strum::EnumString)]
 #[strum(serialize_all = "snake_case")]
 pub enum LandingAction {
     Ready,

@@ -49,6 +49,7 @@ impl Utterance {
 pub struct TranscriptItem {
     /// Also the id of this message's `message` event.
     pub seq: i64,
+    /// For the result of a publication that no turn asked for, the publication's id.
     pub turn_id: TurnId,
     pub role: Role,
     pub content: String,

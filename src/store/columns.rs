@@ -7,7 +7,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::error::Result;
-use crate::records::{Decision, Role, TurnKind, TurnMode, TurnStatus, WaitKind, WaitStatus, WorkspaceKind};
+use crate::records::{
+    Decision, PublicationStatus, PublishAs, PublishStep, Role, TurnKind, TurnMode, TurnStatus, WaitKind, WaitStatus,
+    WorkspaceKind,
+};
 
 /// Queries through the statement cache.
 pub trait Fetch {
@@ -92,4 +95,5 @@ macro_rules! by_name {
     )*};
 }
 
+by_name!(PublicationStatus, PublishAs, PublishStep);
 by_name!(Decision, Role, TurnKind, TurnMode, TurnStatus, WaitKind, WaitStatus, WorkspaceKind);

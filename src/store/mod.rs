@@ -11,6 +11,7 @@ mod database;
 pub mod events;
 mod idempotency;
 mod paging;
+pub mod publications;
 pub mod rules;
 pub mod search;
 pub mod sessions;

@@ -42,6 +42,13 @@ pub fn lineage(connection: &Connection, turn: &TurnRef) -> Result<Vec<TurnRef>> 
     Ok(lineage)
 }
 
+/// Whether a session is the other, or was started by it, directly or not.
+pub fn is_within(connection: &Connection, session: &SessionId, other: &SessionId) -> Result<bool> {
+    let started_by = connection.first("SELECT * FROM sessions WHERE id = ?", [session], parent)?.flatten();
+    let above = started_by.map(|turn| lineage(connection, &turn)).transpose()?.unwrap_or_default();
+    Ok(session == other || above.iter().any(|turn| turn.session_id == *other))
+}
+
 pub fn create(tx: &mut Tx, session: &Session, request: Option<&Idempotency>) -> Result<Created<Session>> {
     let key = Key { caller: &session.created_by, target: "sessions", request };
     if let Some(id) = key.spent_on(tx)? {
@@ -100,9 +107,10 @@ pub fn list(connection: &Connection, viewer: Option<&UserId>, paging: Paging) ->
     page(connection, &sql, (paging.after.unwrap_or(i64::MAX), viewer), paging, read)
 }
 
-/// The sessions that need an actor: those with a turn that has not ended, and those being deleted.
+/// The sessions that need an actor: those with a turn that has not ended or work to freeze, and those being deleted.
 pub fn with_work(connection: &Connection) -> Result<Vec<SessionId>> {
     let sql = "SELECT session_id FROM turns INDEXED BY turns_open WHERE NOT mirrored AND finished_at IS NULL
+               UNION SELECT session_id FROM publications WHERE finished_at IS NULL AND step = 'freeze'
                UNION SELECT id FROM sessions WHERE deleting";
     connection.all(sql, [], |row| row.get(0))
 }

@@ -7,7 +7,8 @@ use serde_json::json;
 use super::columns::{Fetch, Time};
 use super::idempotency::Key;
 use super::paging::page;
-use super::{Created, Tx, audit, turns};
+use super::{Created, Tx, audit, publications, turns};
+use crate::access::{Caller, Roles};
 use crate::error::{Code, Result};
 use crate::records::{Bearer, Idempotency, NewUser, Page, Paging, SessionId, TokenId, TokenInfo, User, UserId};
 use crate::streams::Notice;
@@ -85,6 +86,7 @@ pub fn set_role(tx: &mut Tx, id: &UserId, role: &str, by: &UserId) -> Result<Use
 pub fn remove(tx: &mut Tx, id: &UserId, by: &UserId) -> Result<()> {
     audit::record(tx, by, "user.removed", &json!({ "userId": id, "name": get(tx, id)?.name }))?;
     cut_off(tx, id, None)?;
+    tx.run("DELETE FROM uncredited WHERE user_id = ?", [id])?;
     tx.run("DELETE FROM users WHERE id = ?", [id]).map(drop)
 }
 
@@ -113,13 +115,14 @@ pub fn revoke_token(tx: &mut Tx, user: &UserId, token: &TokenId, by: &UserId) ->
     audit::record(tx, by, "token.revoked", &json!({ "userId": user, "tokenId": token }))
 }
 
-/// Aborts the turns, and closes the streams, of one of a person's tokens or of them all.
+/// Aborts the turns, cancels the publications and closes the streams, of one of a person's tokens or of them all.
 fn cut_off(tx: &mut Tx, user: &UserId, token: Option<&TokenId>) -> Result<()> {
     let sql = "SELECT session_id, id FROM turns INDEXED BY turns_open
                WHERE NOT mirrored AND finished_at IS NULL AND sender = ?1 AND (?2 IS NULL OR token_id = ?2)";
     for (session, turn) in tx.all(sql, (user, token), |row| row.try_into())? {
         turns::abort(tx, &session, Some(&turn))?;
     }
+    publications::cut_off(tx, user, token)?;
     close_streams(tx, user, token)
 }
 
@@ -151,6 +154,11 @@ pub fn record_sign_in(tx: &mut Tx, Bearer { user, token, .. }: &Bearer) -> Resul
 pub fn bearer(connection: &Connection, token: &TokenId) -> Result<Bearer> {
     let bearer = connection.first(&format!("{BEARERS} WHERE tokens.id = ?"), [token], read_bearer)?;
     bearer.ok_or_else(|| Code::Unauthorized.because("the sender's token has been revoked"))
+}
+
+/// Whoever holds the token, with the rights that they have now. With no token it is the owner.
+pub fn caller(connection: &Connection, token: Option<&TokenId>, roles: &Roles) -> Result<Caller> {
+    token.map_or(Ok(Caller::owner()), |token| bearer(connection, token).map(|bearer| Caller::bearing(bearer, roles)))
 }
 
 pub fn members(connection: &Connection, session: &SessionId, paging: Paging) -> Result<Page<User>> {

@@ -10,7 +10,7 @@ use tokio::sync::oneshot;
 
 use crate::error::{Code, Problem, Result};
 use crate::metrics::METRICS;
-use crate::records::{Turn, Usage};
+use crate::records::{Publication, Turn, Usage};
 use crate::streams::{Notice, Streams};
 
 /// One write's view of the transaction.
@@ -156,6 +156,7 @@ fn count(notice: &Notice) {
     match notice {
         Notice::TurnChanged(turn) => count_turn(turn),
         Notice::Used(usage) => count_tokens(usage),
+        Notice::PublicationChanged(publication) => count_publication(publication),
         Notice::Event(..) | Notice::SessionDeleted(_) | Notice::RightsChanged(_) => {}
     }
 }
@@ -166,6 +167,12 @@ fn count_turn(turn: &Turn) {
     if let Some(started) = turn.started_at {
         METRICS.turn_seconds.observe(finished.duration_since(started).as_secs_f64());
     }
+}
+
+fn count_publication(publication: &Publication) {
+    let Some(finished) = publication.finished_at else { return };
+    METRICS.publications.get_or_create(&[("status", publication.status.into())]).inc();
+    METRICS.publication_seconds.observe(finished.duration_since(publication.created_at).as_secs_f64());
 }
 
 fn count_tokens(usage: &Usage) {

@@ -17,7 +17,7 @@ use crate::error::{Code, Result};
 use crate::records::SessionId;
 
 /// The tools that the gate makes for each turn.
-const OF_THE_GATE: [&str; 3] = ["ask_user", "session_status", "sessions_spawn"];
+const OF_THE_GATE: [&str; 4] = ["ask_user", "github_publish", "session_status", "sessions_spawn"];
 
 pub struct Toolbox {
     /// In the order that the model sees them.

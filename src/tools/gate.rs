@@ -10,6 +10,7 @@ use tokio::sync::RwLock;
 use tokio_util::sync::CancellationToken;
 
 use super::ask_user::AskUser;
+use super::github_publish::GithubPublish;
 use super::hooks;
 use super::host::{Host, report};
 use super::loops::{History, Signature, Verdict};
@@ -49,6 +50,7 @@ impl TurnGate {
         tools.push(Rc::new(AskUser::new(host.clone())));
         tools.push(Rc::new(SessionStatus::new(host.clone())));
         tools.push(Rc::new(SessionsSpawn::new(host.clone())));
+        tools.extend(GithubPublish::offered(host.clone()).await);
         let policy = Policy { layers: &turn.layers(), turn: choice, sender_is_owner: turn.sender.is_owner() };
         tools.retain(|tool| {
             policy.permits(tool.spec()) && (!turn.requires_sandbox() || policy::suits_sandbox(tool.spec()))

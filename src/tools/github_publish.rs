@@ -69,7 +69,8 @@ impl Offer {
 impl GithubPublish {
     pub async fn offered(host: Rc<dyn Publishing>) -> Option<Rc<dyn Tool>> {
         let offer = Some(host.offer().await).filter(|offer| offer.drafting || offer.landing)?;
-        let (mut description, mut properties) = (Vec::new(), json!({ "action": { "type": "string", "enum": offer.actions() } }));
+        let (mut description, mut properties) =
+            (Vec::new(), json!({ "action": { "type": "string", "enum": offer.actions() } }));
         let text = |description: &str| json!({ "type": "string", "description": description });
         if offer.drafting {
             description.push(DRAFTING);
@@ -132,7 +133,10 @@ impl Tool for GithubPublish {
         };
         let (Publication { title, result, .. }, _) = self.landing(action, given).await?;
         let url = result.pull_request.map(|pull_request| pull_request.url).unwrap_or_default();
-        Ok(Clearance::Ask { reason: format!("The agent asks for `{action}` on {url}, {title:?}."), remember: Remember::Nothing })
+        Ok(Clearance::Ask {
+            reason: format!("The agent asks for `{action}` on {url}, {title:?}."),
+            remember: Remember::Nothing,
+        })
     }
 
     async fn run(&self, _: &Call<'_>, value: Value) -> ToolResult {

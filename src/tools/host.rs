@@ -5,11 +5,12 @@ use std::any::Any;
 use async_trait::async_trait;
 
 use super::ToolSpec;
+use super::github_publish::Publishing;
 use crate::error::Result;
 use crate::records::{CallOutcome, ProposedRule, Question, ToolCall, Usage, Wait, WaitStatus};
 
 #[async_trait(?Send)]
-pub trait Host {
+pub trait Host: Publishing {
     /// Records the intent, durably where the call has effects. An error forbids the launch.
     /// The call counts as running for as long as the returned value lives.
     async fn begin(&self, call: &ToolCall, tool: &ToolSpec) -> Result<Box<dyn Any>>;

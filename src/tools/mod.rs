@@ -10,6 +10,7 @@ mod exec;
 mod external;
 mod fs;
 mod gate;
+pub mod github_publish;
 pub mod hooks;
 pub mod host;
 mod http_tool;

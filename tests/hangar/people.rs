@@ -13,6 +13,10 @@ const NEEDS: &str = "
     see        GET /v1/sessions, GET /v1/sessions/*, GET /v1/sessions/*/turns, GET /v1/sessions/*/turns/*, GET /v1/search
     see        GET /v1/sessions/*/transcript, GET /v1/sessions/*/export, GET /v1/sessions/*/events, GET /v1/sessions/*/members
     see        GET /v1/approvals, GET /v1/approvals/*, GET /v1/questions, GET /v1/questions/*
+    see        GET /v1/sessions/*/publications, GET /v1/publications/*, POST /v1/publications/*/confirm
+    write      POST /v1/sessions/*/publications, POST /v1/publications/*/cancel, PATCH /v1/publications/*/pull-request
+    land       GET /v1/publications/*/pull-request, POST /v1/publications/*/ready, POST /v1/publications/*/merge, POST /v1/publications/*/close
+    signed-in  GET /v1/me/credit, PUT /v1/me/credit
     read       GET /v1/users, GET /v1/usage, GET /v1/providers
     admin      GET /v1/auth-profiles, PUT /v1/auth-profiles/*, DELETE /v1/auth-profiles/*
     write      GET /v1/sessions/*/files/*
@@ -31,8 +35,8 @@ const ROLES: [(&str, &str); 5] = [
     ("monitor", "metrics"),
     ("viewer", "metrics see read"),
     ("guest", "see write"),
-    ("maintainer", "metrics see read write approvals"),
-    ("admin", "metrics see read write approvals admin"),
+    ("maintainer", "metrics see read write land approvals"),
+    ("admin", "metrics see read write land approvals admin"),
 ];
 
 fn need_of(route: &str) -> &'static str {

@@ -31,7 +31,7 @@ const APPROVAL_TIMEOUT: Seconds = Seconds::of(30 * 60);
 const QUESTION_TIMEOUT: Seconds = Seconds::of(24 * 3600);
 
 pub struct TurnHost {
-    services: Rc<Services>,
+    pub services: Rc<Services>,
     pub context: TurnContext,
     turn: Turn,
     pub meter: Meter,

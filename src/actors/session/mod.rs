@@ -11,6 +11,7 @@ mod host;
 mod meter;
 mod occupancy;
 mod plan;
+mod publishing;
 mod scribe;
 mod side_question;
 mod slots;
@@ -37,11 +38,12 @@ use crate::messages::Core;
 use crate::messages::broker::BrokerMailbox;
 use crate::messages::mirror::MirrorMailbox;
 use crate::messages::pool::PoolMailbox;
+use crate::messages::publisher::PublisherMailbox;
 use crate::messages::registry::RegistryMailbox;
 use crate::messages::session::{AbortTurn, Compact, DeleteSession, SubmitTurn};
 use crate::records::{NewTurn, Payer, SessionId, Turn, TurnKind, TurnMode};
 use crate::store::turns::{self, Submission};
-use crate::store::{Created, sessions, usage};
+use crate::store::{Created, publications, sessions, usage};
 use crate::tools::Toolbox;
 use crate::workspace;
 
@@ -51,6 +53,7 @@ pub struct Services {
     pub mirror: Arc<dyn MirrorMailbox>,
     pub pool: Arc<dyn PoolMailbox>,
     pub broker: Arc<dyn BrokerMailbox>,
+    pub publisher: Arc<dyn PublisherMailbox>,
     /// Set once the registry, which owns all this, has an address.
     pub registry: Rc<OnceCell<Arc<dyn RegistryMailbox>>>,
     pub toolbox: Toolbox,
@@ -140,6 +143,10 @@ impl SessionActor {
         }
         let id = self.id.clone();
         let hidden = self.services.core.db.write(move |tx| {
+            if let Some(publication) = publications::open(tx, &id)?.first().filter(|_| !force) {
+                let hint = "Wait for it, cancel it, or add `?force=true`.";
+                return Err(Code::UnpublishedChanges.because(format!("{} has not ended", publication.id)).hint(hint));
+            }
             turns::abort_all(tx, &id)?;
             sessions::begin_deleting(tx, &id)
         });

@@ -15,8 +15,8 @@ use crate::records::{
     Inspection, Landing, LandingAction, NewPublication, Publication, PublicationId, PullRequestText, SessionId, Synced,
 };
 use crate::store::{publications, sessions};
-use crate::tools::github_publish::{Offer, Publishing};
 use crate::tools::TurnContext;
+use crate::tools::github_publish::{Offer, Publishing};
 use crate::{checkouts, publish};
 
 impl SessionActor {
@@ -32,7 +32,8 @@ impl Handler<RequestPublication> for SessionActor {
 
     fn handle(&mut self, message: RequestPublication, _: &mut Context<Self>) -> Self::Result {
         let (core, RequestPublication { target, request, idempotency }) = (&self.services.core, message);
-        let request = self.services.slots.admit().and_then(|()| requests::admit(core, target, request, Origin::Api(idempotency)));
+        let request =
+            self.services.slots.admit().and_then(|()| requests::admit(core, target, request, Origin::Api(idempotency)));
         let stored = request.map(|request| core.db.write(|tx| publications::request(tx, request)));
         self.signals.wake.notify_one();
         self.answer(async { stored?.await })

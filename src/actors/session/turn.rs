@@ -17,7 +17,7 @@ use crate::copilot::prompt;
 use crate::error::{Code, Problem, Result};
 use crate::records::{Ending, Outcome, Role, TurnKind, Utterance};
 use crate::store::turns::{self, Claim};
-use crate::store::{Tx, transcript, waits};
+use crate::store::{Tx, publications, transcript, waits};
 use crate::streams::TurnWatch;
 use crate::tools::{ToolError, ToolOutput, TurnContext, TurnGate, hooks};
 
@@ -170,7 +170,7 @@ pub async fn end(actor: &SessionActor, mut scribe: Scribe<'_>, ending: Ending, c
     more.unwrap_or(true)
 }
 
-/// Gives None where it parks the turn, and otherwise whether more turns are queued.
+/// Gives None where it parks the turn, and otherwise whether more work is queued.
 fn last_write(
     scribe: &Scribe,
     messages: Vec<Utterance>,
@@ -185,7 +185,8 @@ fn last_write(
         }
         let text = answer.clone().map_or_else(|| transcript::last_answer(tx, &turn), Ok)?;
         turns::finish(tx, &turn.session_id, &turn.id, &Outcome { ending: ending.clone(), text, mirrored })?;
-        turns::any_queued(tx, &turn.session_id).map(Some)
+        let to_freeze = publications::next_to_freeze(tx, &turn.session_id)?;
+        Ok(Some(to_freeze.is_some() || turns::any_queued(tx, &turn.session_id)?))
     }
 }
 

@@ -46,6 +46,11 @@ impl SessionActor {
                     let ending = if turn.abort_requested { Ending::Aborted } else { Ending::Interrupted(problem) };
                     turn::end(&self, super::scribe::Scribe::new(&self.services, &turn), ending, None).await
                 }
+                Work::Freeze(publication) => {
+                    drop(slot.take());
+                    Box::pin(self.freeze(*publication)).await;
+                    true
+                }
                 Work::Delete(session) => {
                     self.remove(session).await;
                     false

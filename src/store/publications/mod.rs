@@ -13,7 +13,8 @@ use crate::error::{Code, Problem, Result};
 use crate::records::{Page, Paging, Publication, PublicationId, SessionId, UserId};
 
 /// Without the long texts, which few readers want.
-const ROWS: &str = "SELECT ordinal, id, session_id, turn_id, requested_by, token_id, account, status, step, progress, error,
+const ROWS: &str =
+    "SELECT ordinal, id, session_id, turn_id, requested_by, token_id, account, status, step, progress, error,
                            created_at, finished_at, title FROM publications";
 
 fn read(row: &Row) -> rusqlite::Result<Publication> {
@@ -59,9 +60,9 @@ pub fn open(connection: &Connection, session: &SessionId) -> Result<Vec<Publicat
     connection.all(&format!("{ROWS} WHERE session_id = ? AND finished_at IS NULL ORDER BY ordinal"), [session], read)
 }
 
-/// The session's earlier publications that made a commit, oldest first.
-pub fn committed(connection: &Connection, session: &SessionId) -> Result<Vec<Publication>> {
-    let sql = format!("{ROWS} WHERE session_id = ? AND progress ->> '$[1].committed' ORDER BY ordinal");
+/// The session's publications whose commit reached GitHub, oldest first.
+pub fn pushed(connection: &Connection, session: &SessionId) -> Result<Vec<Publication>> {
+    let sql = format!("{ROWS} WHERE session_id = ? AND progress ->> '$[1].pushed' ORDER BY ordinal");
     connection.all(&sql, [session], read)
 }
 

@@ -3,11 +3,12 @@
 use serde_json::json;
 
 use super::{ROWS, RUNNABLE, get, open, read};
-use crate::access::{Caller, Roles, Writable};
+use crate::access::{Roles, Writable};
 use crate::error::{Code, Problem, Result};
 use crate::records::{
-    Consent, Event, Idempotency, NewPublication, NewTurn, Notes, Publication, PublicationId, PublicationStatus as Status,
-    PublishStep, Published, Role, SessionId, TokenId, Turn, TurnId, TurnKind, TurnStatus, UserId, Utterance,
+    Consent, Event, Idempotency, NewPublication, NewTurn, Notes, Publication, PublicationId,
+    PublicationStatus as Status, PublishStep, Published, Role, SessionId, TokenId, Turn, TurnId, TurnKind, TurnStatus,
+    UserId, Utterance,
 };
 use crate::store::columns::{Fetch, Json, Time};
 use crate::store::idempotency::Key;
@@ -92,7 +93,8 @@ pub fn save(tx: &mut Tx, publication: Publication) -> Result<Option<Publication>
     let Publication { id, status, step, result, notes, error, finished_at, .. } = &publication;
     let sql = "UPDATE publications SET status = ?, step = ?, progress = ?, error = ?, finished_at = ?
                WHERE id = ? AND finished_at IS NULL";
-    let changed = tx.run(sql, (status, step, Json((result, notes)), error.as_ref().map(Json), finished_at.map(Time), id))?;
+    let changed =
+        tx.run(sql, (status, step, Json((result, notes)), error.as_ref().map(Json), finished_at.map(Time), id))?;
     (changed > 0).then(|| announce(tx, publication)).transpose()
 }
 
@@ -107,6 +109,11 @@ pub fn claim(tx: &mut Tx, session: &SessionId) -> Result<Option<Publication>> {
         Status::Running => Ok(Some(next)),
         _ => save(tx, Publication { status: Status::Running, ..next }),
     }
+}
+
+pub fn confirm(tx: &mut Tx, publication: Publication, by: &UserId) -> Result<()> {
+    audit::record(tx, by, "publication.confirmed", &json!({ "publicationId": publication.id }))?;
+    save(tx, Publication { status: Status::Queued, error: None, ..publication }).map(drop)
 }
 
 /// Ends a publication, with its transcript entry and its audit entry.
@@ -139,22 +146,24 @@ pub fn finish(tx: &mut Tx, publication: Publication, outcome: Result<Status>, ro
     };
     let Turn { session_id: session, model, settings, .. } = turns::get(tx, &ended.session_id, turn)?;
     let request = NewTurn { prompt: format!("{follow_up}\n\n[From Hangar: {}]", ended.report()), ..NewTurn::default() };
-    let submission = Submission { session, sender, kind: TurnKind::Prompt, request, model, settings, idempotency: None };
+    let submission =
+        Submission { session, sender, kind: TurnKind::Prompt, request, model, settings, idempotency: None };
     let turn = turns::enqueue(tx, &submission)?;
     tx.run("UPDATE publications SET follow_up_turn_id = ? WHERE id = ?", (turn, &ended.id)).map(|_| true)
 }
 
 /// The requester as the store has them now, if they may still write in the session.
 pub fn requester(connection: &rusqlite::Connection, publication: &Publication, roles: &Roles) -> Result<Writable> {
-    let bearer = publication.token.as_ref().map(|token| users::bearer(connection, token)).transpose()?;
-    let caller = bearer.map_or_else(Caller::owner, |bearer| Caller::bearing(bearer, roles));
+    let caller = users::caller(connection, publication.token.as_ref(), roles)?;
     caller.write_in(sessions::get(connection, &publication.session_id)?)
 }
 
 /// One that is running is left to finish: only it can know what GitHub has accepted.
 pub fn cancel(tx: &mut Tx, publication: Publication, why: &str) -> Result<Option<Publication>> {
     match publication.status {
-        Status::Queued | Status::NeedsConfirmation => end(tx, publication, Err(Code::PublicationCancelled.because(why))),
+        Status::Queued | Status::NeedsConfirmation => {
+            end(tx, publication, Err(Code::PublicationCancelled.because(why)))
+        }
         _ => Ok(None),
     }
 }

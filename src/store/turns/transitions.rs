@@ -6,12 +6,12 @@ use super::{OPEN, get, next_queued, read, running};
 use crate::access::{Caller, Roles};
 use crate::error::{Code, Result};
 use crate::records::{
-    Binding, Ending, Event, Idempotency, NewTurn, Outcome, Session, SessionId, Turn, TurnId, TurnKind, TurnMode,
-    TurnRef, TurnSettings, TurnStatus, Usage, Wait, WaitKind, WaitStatus, WaitingOn,
+    Binding, Ending, Event, Idempotency, NewTurn, Outcome, Publication, Session, SessionId, Turn, TurnId, TurnKind,
+    TurnMode, TurnRef, TurnSettings, TurnStatus, Usage, Wait, WaitKind, WaitStatus, WaitingOn,
 };
 use crate::store::columns::{Fetch, Json, Time};
 use crate::store::idempotency::Key;
-use crate::store::{Created, Tx, attachments, bindings, calls, events, sessions, users, waits};
+use crate::store::{Created, Tx, attachments, bindings, calls, events, publications, sessions, users, waits};
 use crate::streams::Notice;
 
 pub struct Submission {
@@ -28,7 +28,7 @@ pub struct Submission {
 /// Queues a turn, unless the prompt answers the running turn's question: then it returns that turn.
 /// A side question starts at once.
 pub fn accept(tx: &mut Tx, submission: &Submission, most_queued: u32) -> Result<Created<Turn>> {
-    let Submission { session, sender, kind, request, model, settings, idempotency } = submission;
+    let Submission { session, sender, kind, request, idempotency, .. } = submission;
     sessions::get(tx, session)?;
     // The token may have been revoked since the request was let in.
     sender.token.as_ref().map(|token| users::bearer(tx, token)).transpose()?;
@@ -58,6 +58,15 @@ pub fn accept(tx: &mut Tx, submission: &Submission, most_queued: u32) -> Result<
     if queued >= most_queued && !aside {
         return Err(Code::QueueFull.because(format!("this session already has {most_queued} queued turns")));
     }
+    let id = enqueue(tx, submission)?;
+    key.spend(tx, &id, Some(session))?;
+    let turn = get(tx, session, &id)?;
+    Ok(Created::Now(if aside { start(tx, turn, None)? } else { turn }))
+}
+
+/// Adds a turn to the queue, whatever else is there.
+pub(in crate::store) fn enqueue(tx: &mut Tx, submission: &Submission) -> Result<TurnId> {
+    let Submission { session, sender, kind, request, model, settings, .. } = submission;
     let id = TurnId::generate();
     tx.run(
         "INSERT INTO turns (id, session_id, status, mode, model, sender, created_at, prompt, settings, kind, token_id)
@@ -76,15 +85,15 @@ pub fn accept(tx: &mut Tx, submission: &Submission, most_queued: u32) -> Result<
         ),
     )?;
     attachments::add(tx, &id, &request.attachments)?;
-    key.spend(tx, &id, Some(session))?;
-    let turn = get(tx, session, &id)?;
-    Ok(Created::Now(if aside { start(tx, turn, None)? } else { turn }))
+    Ok(id)
 }
 
 /// What a session's actor should do next.
 pub enum Work {
     Run(Box<Claim>),
     Delete(Session),
+    /// No turn is running, and none may start until this has its work.
+    Freeze(Box<Publication>),
     /// The store says that this turn is running, so whatever ran it has died.
     Recover(Box<Turn>),
     NeedsSlot,
@@ -114,7 +123,10 @@ pub fn claim(tx: &mut Tx, session: &SessionId, has_slot: bool, roles: &Roles) ->
             settled => (Some(turn), settled),
         },
         (None, Some(session)) => return Ok(Work::Delete(session)),
-        (None, None) => (next_queued(tx, session)?, Vec::new()),
+        (None, None) => match publications::next_to_freeze(tx, session)? {
+            Some(publication) => return Ok(Work::Freeze(publication.into())),
+            None => (next_queued(tx, session)?, Vec::new()),
+        },
     };
     let turn = match turn {
         None => return Ok(Work::Nothing),
@@ -126,8 +138,7 @@ pub fn claim(tx: &mut Tx, session: &SessionId, has_slot: bool, roles: &Roles) ->
     let sql = format!("SELECT prompt FROM {OPEN} AND joined_turn_id = ?2 ORDER BY ordinal");
     let steers = tx.all(&sql, (&session.id, &turn.id), |row| row.get(0))?;
     let token: Option<_> = tx.value("SELECT token_id FROM turns WHERE id = ?", [&turn.id])?;
-    let sender = token
-        .map_or(Ok(Caller::owner()), |token| users::bearer(tx, &token).map(|bearer| Caller::bearing(bearer, roles)));
+    let sender = users::caller(tx, token.as_ref(), roles);
     Ok(Work::Run(Claim { steers, turn, session, binding, sender, settled }.into()))
 }
 
@@ -177,6 +188,7 @@ pub fn finish(tx: &mut Tx, session: &SessionId, id: &TurnId, outcome: &Outcome) 
         )?;
         calls::abandon_all(tx, &turn.reference())?;
         waits::close_for(tx, &turn)?;
+        publications::close_for(tx, &turn)?;
         events::append(
             tx,
             session,
