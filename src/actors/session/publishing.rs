@@ -76,7 +76,7 @@ impl Publishing for TurnHost {
     }
 
     async fn sync(&self) -> Result<Synced> {
-        checkouts::sync(&self.services.core, &self.context.session).await
+        checkouts::sync(&self.context.github, &self.context.state, &self.context.session).await
     }
 
     async fn published(&self, child: Option<SessionId>) -> Result<Publication> {

@@ -12,7 +12,7 @@ use crate::records::{
     WaitStatus, WaitingOn,
 };
 use crate::store::columns::{Fetch, Json, Time};
-use crate::store::{Tx, audit, events, rules, sessions, turns};
+use crate::store::{Tx, audit, events, publications, rules, sessions, turns};
 
 #[derive(Clone)]
 pub struct NewWait {
@@ -143,7 +143,11 @@ pub(in crate::store) fn close_for(tx: &mut Tx, ended: &Turn) -> Result<()> {
     let Some(wait) = tx.first(sql, [&ended.id], read)? else { return Ok(()) };
     match (ended.status, &ended.error) {
         (TurnStatus::Completed, _) => {
-            settle(tx, Wait { status: WaitStatus::Answered, response: Some(ended.text.clone()), ..wait }).map(drop)
+            let mut answer = ended.text.clone();
+            if publications::next_to_freeze(tx, &ended.session_id)?.is_some() {
+                answer += &format!("\n\n[The child, {}, is now publishing its work.]", ended.session_id);
+            }
+            settle(tx, Wait { status: WaitStatus::Answered, response: Some(answer), ..wait }).map(drop)
         }
         (_, Some(problem)) => withdraw(tx, wait, &problem.detail),
         (_, None) => withdraw(tx, wait, "it was aborted"),
