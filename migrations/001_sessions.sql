@@ -8,6 +8,7 @@ CREATE TABLE sessions (
     title          TEXT,
     workspace_kind TEXT NOT NULL,
     workspace_path TEXT NOT NULL,
+    checkout       TEXT,
     created_by     TEXT NOT NULL,
     created_at     INTEGER NOT NULL,
     -- Set first, so that a crash cannot leave a session that is visible and half gone.

@@ -4,6 +4,7 @@
 
 pub mod access;
 pub mod actors;
+pub mod checkouts;
 pub mod child;
 pub mod cli;
 pub mod config;
@@ -11,11 +12,13 @@ pub mod copilot;
 pub mod error;
 pub mod exec;
 pub mod files;
+pub mod git;
 pub mod github;
 pub mod http;
 pub mod messages;
 pub mod metrics;
 pub mod net;
+pub mod publish;
 pub mod records;
 pub mod secret;
 pub mod service;

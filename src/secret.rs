@@ -1,6 +1,7 @@
 //! The one type for credentials. It cannot be displayed or serialised, and it debugs as a placeholder.
 
 use std::cmp::Reverse;
+use std::io::{self, Read};
 use std::sync::Arc;
 
 use parking_lot::RwLock;
@@ -76,6 +77,21 @@ impl Secrets {
 
     pub fn mask(&self, text: String) -> String {
         self.0.read().iter().fold(text, |text, secret| secret.mask(text))
+    }
+
+    /// Reads a piece at a time, so that content of any size can be searched.
+    pub fn occur_in(&self, mut content: impl Read) -> io::Result<bool> {
+        let secrets = self.0.read().clone();
+        let values: Vec<_> =
+            secrets.iter().map(Secret::expose).filter(|value| value.len() >= SHORTEST_SECRET).collect();
+        let (Some(longest), mut window) = (values.first(), Vec::new()) else { return Ok(false) };
+        while (&mut content).take(1 << 20).read_to_end(&mut window)? > 0 {
+            if values.iter().any(|value| memchr::memmem::find(&window, value.as_bytes()).is_some()) {
+                return Ok(true);
+            }
+            window.drain(..window.len().saturating_sub(longest.len()));
+        }
+        Ok(false)
     }
 
     /// The length of the longest end of `text` that more text could turn into a secret.

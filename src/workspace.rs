@@ -14,7 +14,7 @@ const INSTRUCTION_FILES: [&str; 2] = ["AGENTS.md", ".github/copilot-instructions
 const INSTRUCTION_BYTES: u64 = 64 << 10;
 
 pub fn private(session: &SessionId, state: &StateDir) -> Workspace {
-    Workspace { kind: WorkspaceKind::Private, path: state.workspace(session) }
+    Workspace { kind: WorkspaceKind::Private, path: state.workspace(session), checkout: None }
 }
 
 /// The named folder, else the agent's, else a private one.
@@ -51,7 +51,7 @@ pub fn choose(
     if config.source.as_deref().is_some_and(overlaps) {
         return Err(refused("holds Hangar's configuration"));
     }
-    Ok(Workspace { kind: WorkspaceKind::InPlace, path })
+    Ok(Workspace { kind: WorkspaceKind::InPlace, path, checkout: None })
 }
 
 /// Makes a private workspace's folder, if it is not there yet.
@@ -62,17 +62,15 @@ pub fn ensure(workspace: &Workspace) -> Result<()> {
     }
 }
 
-/// Whether deleting the session would discard files.
+/// Whether a private folder has anything in it.
 pub fn holds_work(workspace: &Workspace) -> bool {
     workspace.kind == WorkspaceKind::Private
         && workspace.path.read_dir().is_ok_and(|mut entries| entries.next().is_some())
 }
 
-pub fn remove(workspace: &Workspace) -> Result<()> {
-    match workspace.kind {
-        WorkspaceKind::Private => files::remove_tree(&workspace.path),
-        WorkspaceKind::InPlace => Ok(()),
-    }
+/// Removes what Hangar made for a session, which is never a person's folder.
+pub fn remove(session: &SessionId, state: &StateDir) -> Result<()> {
+    files::remove_tree(&state.workspace(session)).and(files::remove_tree(&state.git(session)))
 }
 
 /// The project's instructions for agents, as file name and text.

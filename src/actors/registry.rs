@@ -13,14 +13,15 @@ use tokio_util::task::TaskTracker;
 use super::session::{Services, SessionActor};
 use super::supervisor::{Address, Child, Node, supervise};
 use crate::access::Scope;
+use crate::checkouts::{self, Source};
 use crate::error::{Code, Result};
 use crate::files::off_thread;
 use crate::messages::registry::{CreateSession, LoadSession};
 use crate::messages::session::ForSession;
 use crate::messages::{Ask, Core};
-use crate::records::{AgentId, Session, SessionId};
-use crate::store::sessions;
-use crate::workspace;
+use crate::records::{AgentId, Idempotency, Session, SessionId};
+use crate::store::{Created, sessions};
+use crate::{git, workspace};
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
 const LONGEST_NAME: usize = 1024;
@@ -135,17 +136,23 @@ async fn create(core: Core, CreateSession { caller, request, idempotency }: Crea
     if [&request.title, &request.model].into_iter().flatten().any(|name| name.len() > LONGEST_NAME) {
         return Err(Code::InvalidRequest.because(format!("`title` and `model` take at most {LONGEST_NAME} bytes")));
     }
-    let Core { config, state, db, .. } = core;
-    let session = off_thread(move || {
+    if request.workspace_path.is_some() && request.repository.is_some() {
+        return Err(Code::InvalidRequest.because("give `repository` or `workspacePath`, not both"));
+    }
+    let (config, state, base) = (core.config.clone(), core.state.clone(), request.base.clone());
+    let planned = off_thread(move || {
         let (id, agent_id) = (SessionId::generate(), request.agent.unwrap_or_else(AgentId::main));
         caller.require_agent(&agent_id)?;
         let agent = config.agents.get(&agent_id)?;
         request.model.as_deref().map(|model| config.models.choose(model)).transpose()?;
-        let workspace = match caller.requires_sandbox() {
+        let named = request.repository.as_deref().map(|name| Source::named(name, &caller, agent)).transpose()?;
+        let home = agent.setting(|agent| &agent.workspace).filter(|_| request.workspace_path.is_none());
+        let home = home.filter(|folder| git::is_checkout(folder)).and_then(|folder| folder.canonicalize().ok());
+        let workspace = match caller.requires_sandbox() || named.is_some() || home.is_some() {
             true => workspace::private(&id, &state),
             false => workspace::choose(&id, request.workspace_path.as_deref(), agent, &config, &state)?,
         };
-        Ok(Session {
+        let session = Session {
             id,
             agent: agent_id,
             model: request.model,
@@ -155,9 +162,41 @@ async fn create(core: Core, CreateSession { caller, request, idempotency }: Crea
             sandbox_required: caller.requires_sandbox(),
             created_by: caller.id,
             created_at: Timestamp::now(),
-        })
+        };
+        Ok((session, named, home))
     });
-    let session = session.await?;
-    let session = db.write(move |tx| sessions::create(tx, &session, idempotency.as_ref())).await?.into_inner();
-    off_thread(move || workspace::ensure(&session.workspace).map(|()| session)).await
+    let (session, source) = match planned.await? {
+        (session, Some(named), _) => (session, named),
+        (session, None, Some(home)) => (session, Source::behind(&home, &core.github).await?),
+        _ if base.is_some() => return Err(Code::InvalidRequest.because("`base` needs a `repository`")),
+        (session, None, None) => {
+            let session = core.db.write(move |tx| sessions::create(tx, &session, idempotency.as_ref())).await?;
+            let session = session.into_inner();
+            return off_thread(move || workspace::ensure(&session.workspace).map(|()| session)).await;
+        }
+    };
+    create_with_checkout(core, session, source, base, idempotency).await
+}
+
+/// The checkout comes first, so that no stored session lacks one.
+async fn create_with_checkout(
+    Core { state, db, github, .. }: Core,
+    mut session: Session,
+    source: Source,
+    base: Option<String>,
+    idempotency: Option<Idempotency>,
+) -> Result<Session> {
+    if let Some(key) = idempotency.clone() {
+        let caller = session.created_by.clone();
+        if let Some(earlier) = db.write(move |tx| sessions::made_by(tx, &caller, Some(&key))).await? {
+            return Ok(earlier);
+        }
+    }
+    session.workspace = checkouts::open(&github, &state, &session, source, base).await?;
+    let new = session.clone();
+    let stored = db.write(move |tx| sessions::create(tx, &new, idempotency.as_ref())).await.map(Created::into_inner);
+    if stored.as_ref().map_or_else(|problem| problem.code != Code::OutcomeUnknown, |stored| stored.id != session.id) {
+        checkouts::discard(&session, &state).await?;
+    }
+    stored
 }

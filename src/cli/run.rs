@@ -63,6 +63,7 @@ impl Run {
             model: self.model.name(),
             title: self.prompt.trim().lines().next().map(|line| line.chars().take(80).collect()),
             workspace_path: here.or_problem(Code::WorkspaceRefused, "cannot find the current folder")?,
+            ..NewSession::default()
         };
         match client.post::<Session>("/v1/sessions", &request).await {
             Err(problem @ Problem { code: Code::WorkspaceRefused, .. }) => {

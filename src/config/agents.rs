@@ -27,6 +27,8 @@ pub struct AgentSettings {
     pub model: Option<String>,
     pub models: BTreeMap<String, super::AgentModel>,
     pub workspace: Option<PathBuf>,
+    /// What its sessions may open, as `owner/name` with `*`. Where it is unset, only full writers may open any.
+    pub repositories: Option<Vec<String>>,
     pub copilot_home: Option<PathBuf>,
     pub use_logged_in_user: Option<bool>,
     pub auth_profile: Option<AuthProfileId>,

@@ -81,6 +81,15 @@ impl StateDir {
         self.0.join("scratch").join(id.as_str())
     }
 
+    pub fn mirror(&self, key: &str) -> PathBuf {
+        self.0.join("mirrors").join(key)
+    }
+
+    /// Hangar's own git folder for a session, which the agent cannot reach.
+    pub fn git(&self, id: &SessionId) -> PathBuf {
+        self.0.join("git").join(id.as_str())
+    }
+
     pub fn workspace(&self, id: &SessionId) -> PathBuf {
         self.0.join("workspaces").join(id.as_str())
     }

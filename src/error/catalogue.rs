@@ -49,6 +49,25 @@ catalogue! {
     BudgetSpent 402 "Budget spent" "Wait for the budget's next period, or raise it under `budgets`. GET /v1/usage shows what was used.";
     CommandNotStarted 500 "Command not started" "Check that bash is installed and that the workspace exists.";
 
+    // Checkouts
+    RepositoryNotAllowed 403 "Repository not allowed" "Ask an administrator to list it in the agent's `repositories`.";
+    RepositoryMissing 422 "Repository not found" "Check its name, and that the agent's GitHub account can see it.";
+    RepositoryForbidden 403 "GitHub refused access" "Check that the agent's GitHub account is connected, and has access to the repository.";
+    RepositoryArchived 422 "Repository archived" "Unarchive it on GitHub, or use another.";
+    RepositoryEmpty 422 "Repository is empty" "Push a first commit: a pull request needs a base.";
+    BaseMissing 422 "No such base branch" "Open a session with a `base` that the repository has.";
+    NoCheckout 409 "The session has no repository" "Open a session with `repository`.";
+    CheckoutUnusable 409 "The checkout cannot be used" "The files are kept. Put right what the detail names, and try again.";
+    HistoryUnrelated 409 "Unrelated history" "Run `sync` and apply the edits on top of the base, or use a new session.";
+    BranchDiverged 409 "The published branch has other commits" "Run `sync` and apply the edits on the published head, or use a new session and pull request.";
+    SecretInChange 422 "The change holds a secret" "Take it out of the files and out of any unpublished commit (`git reset --soft` drops commits and keeps the files), and publish again.";
+    LfsMissing 422 "Git LFS is not installed" "Install git-lfs where Hangar runs, restart Hangar, and publish again.";
+    WorkflowChangeForbidden 403 "Workflow change forbidden" "Restore those files, or ask a maintainer to publish.";
+    WorkflowScopeMissing 403 "The token may not change workflows" "Connect the account again with the `workflow` scope, or restore the workflow files.";
+    PushRejected 422 "GitHub rejected the push" "The work is kept. See the detail for the rule that it broke, and publish again.";
+    GitUnreachable 502 "Git cannot reach the repository" "Try again in a moment.";
+    GitFailed 500 "Git failed" "Check that git 2.36 or later is installed, and the state folder's disk.";
+
     // Tools, approvals and questions
     AlreadySettled 409 "Already settled" "Read it again to see how it ended.";
     AnswerUnusable 422 "Unusable answer" "Answer with a choice's number or label, or abort the turn.";

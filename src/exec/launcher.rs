@@ -27,6 +27,8 @@ pub struct Launch {
     pub script: String,
     pub session: SessionId,
     pub workspace: PathBuf,
+    /// The store from which the workspace's git borrows objects. It can be read, and never written.
+    pub mirror: Option<PathBuf>,
     pub standing: Standing,
     /// Over the launcher's own.
     pub variables: BTreeMap<String, Secret>,

@@ -5,6 +5,6 @@ mod job;
 mod launcher;
 mod output;
 
-pub use host::Host;
+pub use host::{Host, fence};
 pub use job::{Ending, Job};
 pub use launcher::{Launch, Launcher, Process, Running, Standing};

@@ -11,6 +11,7 @@ mod native;
 mod oauth;
 mod profile;
 mod refresh;
+pub mod repositories;
 mod sign_in;
 mod status;
 

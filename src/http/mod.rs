@@ -4,6 +4,7 @@ mod approvals;
 mod auth;
 mod auth_profiles;
 mod authenticate;
+mod checkouts;
 mod conversation;
 mod downloads;
 mod events;
@@ -56,6 +57,7 @@ type Hangar = web::Data<App>;
 fn routes(config: &mut ServiceConfig) {
     config.configure(sessions::routes).configure(turns::routes).configure(transcript::routes);
     config.configure(conversation::routes).service(usage::sum_usage);
+    config.configure(checkouts::routes);
     config.configure(users::routes);
     config.service(events::stream_events).configure(approvals::routes).configure(operations::routes);
     config.configure(github::routes);

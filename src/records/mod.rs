@@ -3,6 +3,7 @@
 mod attachment;
 mod audit;
 mod auth_profile;
+mod checkout;
 mod choices;
 mod compaction;
 mod event;
@@ -20,6 +21,7 @@ mod wait;
 pub use attachment::*;
 pub use audit::*;
 pub use auth_profile::*;
+pub use checkout::*;
 pub use choices::*;
 pub use compaction::*;
 pub use event::*;

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{AgentId, RuntimeSessionId, SessionId, TurnRef, UserId};
+use super::{AgentId, Checkout, RuntimeSessionId, SessionId, TurnRef, UserId};
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -34,6 +34,8 @@ pub struct Workspace {
     pub kind: WorkspaceKind,
     #[schema(value_type = String)]
     pub path: PathBuf,
+    #[serde(flatten)]
+    pub checkout: Option<Box<Checkout>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema, strum::EnumString, strum::IntoStaticStr)]
@@ -42,6 +44,8 @@ pub struct Workspace {
 pub enum WorkspaceKind {
     /// Made for the session, and removed with it.
     Private,
+    /// A private one that holds a repository, on the session's own branch.
+    Checkout,
     /// A person's folder, which Hangar never removes.
     InPlace,
 }
@@ -54,6 +58,10 @@ pub struct NewSession {
     /// `provider/id`.
     pub model: Option<String>,
     pub title: Option<String>,
+    /// `owner/name`: the session gets a private checkout of it.
+    pub repository: Option<String>,
+    /// The branch to start from, and to open pull requests against. By default, the repository's default branch.
+    pub base: Option<String>,
     /// An absolute path on the server, used in place. For administrators.
     #[schema(value_type = Option<String>)]
     pub workspace_path: Option<PathBuf>,

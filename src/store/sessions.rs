@@ -2,7 +2,7 @@
 
 use rusqlite::{Connection, Row};
 
-use super::columns::{Fetch, Time};
+use super::columns::{Fetch, Json, Time};
 use super::idempotency::Key;
 use super::paging::page;
 use super::{Created, Tx};
@@ -19,7 +19,11 @@ fn read(row: &Row) -> rusqlite::Result<Session> {
         agent: row.get("agent")?,
         model: row.get("model")?,
         title: row.get("title")?,
-        workspace: Workspace { kind: row.get("workspace_kind")?, path: row.get::<_, String>("workspace_path")?.into() },
+        workspace: Workspace {
+            kind: row.get("workspace_kind")?,
+            path: row.get::<_, String>("workspace_path")?.into(),
+            checkout: row.get::<_, Option<Json<_>>>("checkout")?.map(|json| json.0),
+        },
         parent: parent(row)?,
         sandbox_required: row.get("sandbox_required")?,
         created_by: row.get("created_by")?,
@@ -42,17 +46,25 @@ pub fn lineage(connection: &Connection, turn: &TurnRef) -> Result<Vec<TurnRef>> 
     Ok(lineage)
 }
 
+fn key<'a>(caller: &'a UserId, request: Option<&'a Idempotency>) -> Key<'a> {
+    Key { caller, target: "sessions", request }
+}
+
+/// The session that this request has already made.
+pub fn made_by(tx: &Tx, caller: &UserId, request: Option<&Idempotency>) -> Result<Option<Session>> {
+    key(caller, request).spent_on(tx)?.map(|id| get(tx, &id)).transpose()
+}
+
 pub fn create(tx: &mut Tx, session: &Session, request: Option<&Idempotency>) -> Result<Created<Session>> {
-    let key = Key { caller: &session.created_by, target: "sessions", request };
-    if let Some(id) = key.spent_on(tx)? {
-        return get(tx, &id).map(Created::Earlier);
+    if let Some(earlier) = made_by(tx, &session.created_by, request)? {
+        return Ok(Created::Earlier(earlier));
     }
     let Session { id, agent, model, title, workspace, parent, sandbox_required, created_by, created_at } = session;
     let parent = parent.as_ref().map(|parent| (&parent.session_id, &parent.turn_id)).unzip();
     tx.run(
         "INSERT INTO sessions (id, agent, model, title, workspace_kind, workspace_path, created_by, created_at,
-                               parent_session_id, parent_turn_id, sandbox_required)
-         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                               parent_session_id, parent_turn_id, sandbox_required, checkout)
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         (
             id,
             agent,
@@ -65,9 +77,10 @@ pub fn create(tx: &mut Tx, session: &Session, request: Option<&Idempotency>) -> 
             parent.0,
             parent.1,
             sandbox_required,
+            workspace.checkout.as_ref().map(Json),
         ),
     )?;
-    key.spend(tx, id, Some(id))?;
+    key(created_by, request).spend(tx, id, Some(id))?;
     get(tx, id).map(Created::Now)
 }
 

@@ -155,6 +155,7 @@ impl Tool for Exec {
             script,
             session: session.id.clone(),
             workspace: session.workspace.path.clone(),
+            mirror: session.workspace.checkout.as_ref().map(|checkout| turn.state.mirror(&checkout.mirror)),
             standing,
             variables: turn.setting(|tools| &tools.exec.env).cloned().unwrap_or_default(),
             readable: turn.setting(|tools| &tools.exec.readable).cloned().unwrap_or_default(),

@@ -173,7 +173,8 @@ impl TurnGate {
         let TurnContext { session, sender, secrets, .. } = &self.turn;
         let rule = |subject, launcher, lasts_the_session| {
             let workspace = &session.workspace;
-            let repository = (workspace.kind != WorkspaceKind::Private).then(|| workspace.path.display().to_string());
+            let folder = (workspace.kind == WorkspaceKind::InPlace).then(|| workspace.path.display().to_string());
+            let repository = workspace.checkout.clone().map_or(folder, |it| it.repository.or(it.source));
             let (tool, agent, role) = (call.tool.clone(), session.agent.clone(), sender.role.clone());
             ProposedRule {
                 scope: RuleScope { tool, subject: secrets.mask(subject), agent, repository, launcher, role },

@@ -135,6 +135,7 @@ async fn a_command_mistaken_for_read_only_can_neither_write_nor_connect() {
 
     for (standing, output) in [(Standing::ReadOnly, "read\n\n"), (Standing::Permitted, "read\nwrote\nconnected\nk\n")] {
         let launch = Launch {
+            mirror: None,
             script: script.clone(),
             session: SessionId::generate(),
             workspace: site.path("work"),

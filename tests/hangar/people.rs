@@ -13,6 +13,8 @@ const NEEDS: &str = "
     see        GET /v1/sessions, GET /v1/sessions/*, GET /v1/sessions/*/turns, GET /v1/sessions/*/turns/*, GET /v1/search
     see        GET /v1/sessions/*/transcript, GET /v1/sessions/*/export, GET /v1/sessions/*/events, GET /v1/sessions/*/members
     see        GET /v1/approvals, GET /v1/approvals/*, GET /v1/questions, GET /v1/questions/*
+    see        GET /v1/sessions/*/changes, GET /v1/sessions/*/diff
+    write      POST /v1/sessions/*/sync
     read       GET /v1/users, GET /v1/usage, GET /v1/providers
     admin      GET /v1/auth-profiles, PUT /v1/auth-profiles/*, DELETE /v1/auth-profiles/*
     write      GET /v1/sessions/*/files/*

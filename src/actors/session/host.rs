@@ -11,6 +11,7 @@ use super::Services;
 use super::meter::Meter;
 use super::occupancy::Occupancy;
 use super::slots::Slot;
+use crate::checkouts::{self, Source};
 use crate::config::Seconds;
 use crate::error::{Code, Result};
 use crate::messages::Accepts;
@@ -127,7 +128,7 @@ impl Host for TurnHost {
         let TurnContext { config, state, session, sender, .. } = self.context.clone();
         config.limits.check_prompt(&task)?;
         let (id, parent, call) = (SessionId::generate(), self.turn.reference(), call.clone());
-        let child = Session {
+        let mut child = Session {
             workspace: workspace::private(&id, &state),
             id: id.clone(),
             title,
@@ -136,6 +137,10 @@ impl Host for TurnHost {
             created_at: jiff::Timestamp::now(),
             ..session
         };
+        if let Some(checkout) = &self.context.session.workspace.checkout {
+            let (source, base) = (Source::of(checkout), Some(checkout.base.clone()));
+            child.workspace = checkouts::open(&self.services.core.github, &state, &child, source, base).await?;
+        }
         let request = NewTurn { prompt: task, ..NewTurn::default() };
         let (model, settings) = (self.turn.model.clone(), self.turn.settings.clone());
         let submission = Submission {

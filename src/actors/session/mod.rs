@@ -30,9 +30,9 @@ use tracing::Instrument;
 pub use slots::Slots;
 
 use super::supervisor::{Child, Node, Restart};
+use crate::checkouts;
 use crate::copilot::proxy::Proxy;
 use crate::error::{Code, Result};
-use crate::files::off_thread;
 use crate::messages::Core;
 use crate::messages::broker::BrokerMailbox;
 use crate::messages::mirror::MirrorMailbox;
@@ -43,7 +43,6 @@ use crate::records::{NewTurn, Payer, SessionId, Turn, TurnKind, TurnMode};
 use crate::store::turns::{self, Submission};
 use crate::store::{Created, sessions, usage};
 use crate::tools::Toolbox;
-use crate::workspace;
 
 /// What every session works with.
 pub struct Services {
@@ -131,9 +130,8 @@ impl SessionActor {
     }
 
     async fn delete(self, DeleteSession { target, force }: DeleteSession) -> Result<()> {
-        let workspace = target.session.workspace;
-        let path = workspace.path.clone();
-        if !force && off_thread(move || Ok(workspace::holds_work(&workspace))).await? {
+        let path = &target.session.workspace.path;
+        if !force && checkouts::holds_work(&target.session, &self.services.core.state).await? {
             return Err(
                 Code::UnpublishedChanges.because(format!("{} has files that exist nowhere else", path.display()))
             );

@@ -77,17 +77,17 @@ impl SessionActor {
         self.signals.deleted.cancel();
     }
 
-    async fn remove_files(&self, Session { id, workspace, .. }: Session) -> Result<()> {
+    async fn remove_files(&self, Session { id, .. }: Session) -> Result<()> {
         self.services.toolbox.release(&id).await;
         self.services.pool.ask(Unload(id.clone())).await?;
-        let scratch = self.services.core.state.scratch(&id);
+        let (state, session) = (self.services.core.state.clone(), id.clone());
         let bindings = self.services.core.db.read(move |connection| bindings::all(connection, &id)).await?;
         let remove = move || {
             bindings
                 .iter()
                 .try_for_each(event_log::remove)
-                .and(workspace::remove(&workspace))
-                .and(files::remove_tree(&scratch))
+                .and(workspace::remove(&session, &state))
+                .and(files::remove_tree(&state.scratch(&session)))
         };
         off_thread(remove).await
     }

@@ -19,9 +19,9 @@ use tokio::process::Command;
 
 use self::confinement::Confinement;
 use self::keeper::Keeper;
-use self::reach::Reach;
+use self::reach::{Grants, Reach};
 use self::toolchains::Toolchains;
-use super::{Launch, Launcher, Running};
+use super::{Launch, Launcher, Running, Standing};
 use crate::config::{Config, StateDir};
 use crate::error::{Code, OrProblem, Result};
 use crate::files;
@@ -113,6 +113,16 @@ impl Scratch {
         }
         Ok(scratch)
     }
+}
+
+/// Keeps one of Hangar's own programs to these folders and the system's, where the kernel can.
+pub fn fence(command: &mut Command, read: Vec<PathBuf>, write: Vec<PathBuf>) -> io::Result<()> {
+    if Confinement::is_available() {
+        let confinement = Confinement::new(&Grants::beside_the_system(read, write), Standing::Permitted)?;
+        // SAFETY: the closure neither allocates nor takes a lock.
+        unsafe { command.pre_exec(move || confinement.enter()) };
+    }
+    Ok(())
 }
 
 fn spawn(mut command: Command, confinement: Option<Confinement>) -> io::Result<Running> {

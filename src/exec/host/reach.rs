@@ -34,6 +34,15 @@ pub struct Grants {
     pub write: Vec<PathBuf>,
 }
 
+impl Grants {
+    /// These folders, and what any program needs of the system.
+    pub fn beside_the_system(read: Vec<PathBuf>, write: Vec<PathBuf>) -> Self {
+        let sealed: Vec<_> = paths(SYSTEM_CREDENTIALS).flat_map(fs::canonicalize).collect();
+        let system = around(paths(SYSTEM).filter(|path| path != Path::new("/proc")), &sealed);
+        Self { read: [system, read].concat(), write: paths(DEVICES).chain(write).collect() }
+    }
+}
+
 pub struct Reach {
     sealed: Vec<PathBuf>,
 }
@@ -57,6 +66,7 @@ impl Reach {
         let sealed: Vec<_> = self.sealed.iter().filter_map(|path| path.canonicalize().ok()).collect();
         let shared = paths(SYSTEM).chain(toolchains.folders.iter().cloned()).chain(launch.readable.iter().cloned());
         let mut read = around(shared.chain(inherited_settings(&launch.workspace)), &sealed);
+        read.extend(launch.mirror.clone());
         let mut write: Vec<_> = paths(DEVICES).chain([scratch.temp.clone()]).collect();
         let own = if launch.standing == Standing::ReadOnly { &mut read } else { &mut write };
         own.extend(around(launch.writable.iter().cloned(), &sealed));

@@ -1,0 +1,166 @@
+//! Opening a session on a repository: who may, where it comes from, and with which credential.
+
+use std::path::Path;
+
+use url::Url;
+use wildmatch::WildMatch;
+
+use crate::access::{Caller, Scope};
+use crate::config::{Agent, StateDir};
+use crate::error::{Code, OrProblem, Result};
+use crate::files::off_thread;
+use crate::git::{self, Origin, Remote, Repo};
+use crate::github::{Credential, Github, repositories};
+use crate::records::{Checkout, Session, Synced, Workspace, WorkspaceKind};
+use crate::workspace;
+
+const LONGEST_SLUG: usize = 40;
+
+/// Where a checkout comes from.
+pub enum Source {
+    Github(String),
+    Folder(String),
+}
+
+impl Source {
+    /// A repository that the caller named.
+    pub fn named(name: &str, caller: &Caller, agent: Agent) -> Result<Self> {
+        if !is_repository_name(name) {
+            return Err(Code::InvalidRequest.because("write `repository` as owner/name"));
+        }
+        let is_allowed = match agent.setting(|agent| &agent.repositories) {
+            Some(patterns) => patterns.iter().any(|pattern| WildMatch::new_case_insensitive(pattern).matches(name)),
+            None => caller.has(Scope::Write),
+        };
+        let refused =
+            || Code::RepositoryNotAllowed.because(format!("the agent {} may not open {name} for you", agent.id));
+        is_allowed.then(|| Self::Github(name.to_owned())).ok_or_else(refused)
+    }
+
+    /// A person's own checkout stands for its origin, where that is on GitHub.
+    pub async fn behind(folder: &Path, github: &Github) -> Result<Self> {
+        let (web, host) = (github.api().web_url("/"), github.api().host().as_str());
+        let name = Repo::origin_of(folder).await?.and_then(|url| name_in(&url, &web, host));
+        Ok(name.map_or_else(|| Self::Folder(folder.display().to_string()), Self::Github))
+    }
+
+    pub fn of(checkout: &Checkout) -> Self {
+        let folder = || Self::Folder(checkout.source.clone().unwrap_or_default());
+        checkout.repository.clone().map_or_else(folder, Self::Github)
+    }
+}
+
+/// Makes a checkout for a session that is not stored yet.
+pub async fn open(
+    github: &Github,
+    state: &StateDir,
+    session: &Session,
+    source: Source,
+    base: Option<String>,
+) -> Result<Workspace> {
+    if base.as_deref().is_some_and(|base| !git::is_branch_name(base)) {
+        return Err(Code::InvalidRequest.because("`base` is not the name of a branch"));
+    }
+    let pinned = github.pin(&session.agent);
+    let origin = match source {
+        Source::Folder(path) => Origin { remote: Remote::local(path.as_ref()), parent: None, base },
+        Source::Github(name) => {
+            let credential = pinned.credential().await?;
+            let found = repositories::look_up(github.api(), credential.as_ref().map(|it| &it.token), &name).await?;
+            found.require_open()?;
+            let remote = |name| remote(github, name, credential.as_ref());
+            Origin {
+                remote: remote(&found.full_name)?,
+                parent: found.parent.as_ref().map(|parent| remote(&parent.full_name)).transpose()?,
+                base: base.or_else(|| Some(found.target().default_branch.clone())),
+            }
+        }
+    };
+    match Repo::create(&session.id, &branch_name(session), origin, state).await {
+        Ok(checkout) => Ok(Workspace {
+            kind: WorkspaceKind::Checkout,
+            path: state.workspace(&session.id),
+            checkout: Some(checkout.into()),
+        }),
+        Err(problem) => discard(session, state).await.and(Err(problem)),
+    }
+}
+
+/// Removes what was made for a session that was never stored.
+pub async fn discard(session: &Session, state: &StateDir) -> Result<()> {
+    let (id, state) = (session.id.clone(), state.clone());
+    off_thread(move || workspace::remove(&id, &state)).await
+}
+
+pub async fn sync(github: &Github, state: &StateDir, session: &Session) -> Result<Synced> {
+    let repo = Repo::of(session, state)?;
+    match Source::of(repo.checkout()) {
+        Source::Folder(path) => repo.sync(&Remote::local(path.as_ref()), &Remote::local(path.as_ref())).await,
+        Source::Github(name) => {
+            let credential = github.pin(&session.agent).credential().await?;
+            let remote = |name| remote(github, name, credential.as_ref());
+            repo.sync(&remote(&name)?, &remote(repo.checkout().parent.as_ref().unwrap_or(&name))?).await
+        }
+    }
+}
+
+/// Whether deleting the session would discard files.
+pub async fn holds_work(session: &Session, state: &StateDir) -> Result<bool> {
+    let folder = session.workspace.clone();
+    match Repo::of(session, state) {
+        Ok(repo) => Ok(repo.holds_work().await),
+        Err(_) => off_thread(move || Ok(workspace::holds_work(&folder))).await,
+    }
+}
+
+fn remote(github: &Github, name: &str, credential: Option<&Credential>) -> Result<Remote> {
+    let web = Url::parse(&github.api().web_url("")).or_problem(Code::ConfigInvalid, "GitHub's address")?;
+    Ok(Remote::new(&web, name, credential.map(|credential| credential.token.secret.clone())))
+}
+
+/// The title's words, then the random end of the session's id.
+fn branch_name(session: &Session) -> String {
+    let (title, id) = (session.title.as_deref().unwrap_or_default(), session.id.as_str());
+    let words = title.split(|letter: char| !letter.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    let mut slug = String::new();
+    for word in words {
+        if slug.len() + word.len() > LONGEST_SLUG {
+            break;
+        }
+        slug += &(word.to_ascii_lowercase() + "-");
+    }
+    slug + &id[id.len() - 8..]
+}
+
+fn is_repository_name(name: &str) -> bool {
+    let is_part = |part: &str| {
+        !["", ".", ".."].contains(&part)
+            && part.len() <= 100
+            && part.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.".contains(letter))
+    };
+    name.split_once('/').is_some_and(|(owner, name)| is_part(owner) && is_part(name))
+}
+
+/// The `owner/name` in any of the ways that people write a remote on this host.
+fn name_in(remote: &str, web: &str, host: &str) -> Option<String> {
+    let url = Url::parse(remote).ok().filter(|url| url.host_str() == Some(host));
+    let path = remote.strip_prefix(web).or(url.as_ref().map(Url::path));
+    let path = path.or_else(|| remote.split_once('@')?.1.strip_prefix(host)?.strip_prefix(':'))?.trim_matches('/');
+    Some(path.strip_suffix(".git").unwrap_or(path)).filter(|name| is_repository_name(name)).map(str::to_owned)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn an_origin_is_recognised_on_the_configured_host_alone() {
+        let name = |remote| super::name_in(remote, "https://github.com/", "github.com");
+        for remote in
+            ["https://me@github.com/acme/app/", "git@github.com:acme/app.git", "ssh://git@github.com/acme/app"]
+        {
+            assert_eq!(name(remote).as_deref(), Some("acme/app"), "{remote}");
+        }
+        for remote in ["https://github.com.example/acme/app", "git@gitlab.com:acme/app.git", "/srv/acme/app"] {
+            assert_eq!(name(remote), None, "{remote}");
+        }
+    }
+}

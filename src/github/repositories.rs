@@ -1,0 +1,59 @@
+//! Looks a repository up: its present name, its default branch, and what the account may do there.
+
+use serde::Deserialize;
+
+use super::{Api, Fault, Token};
+use crate::error::{Code, Result};
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Repository {
+    /// `owner/name`, after any rename.
+    pub full_name: String,
+    pub default_branch: String,
+    #[serde(default)]
+    pub archived: bool,
+    /// Absent without a token.
+    pub permissions: Option<Permissions>,
+    /// What it is a fork of.
+    pub parent: Option<Box<Repository>>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+pub struct Permissions {
+    pub pull: bool,
+    pub push: bool,
+}
+
+/// The name must have been checked to be `owner/name`.
+pub async fn look_up(api: &Api, token: Option<&Token>, name: &str) -> Result<Repository> {
+    api.get(token, &format!("/repos/{name}")).await.map_err(|fault| match fault {
+        Fault::NotFound => {
+            Code::RepositoryMissing.because(format!("{name} does not exist, or this account cannot see it"))
+        }
+        fault => fault.into(),
+    })
+}
+
+impl Repository {
+    pub fn require_open(&self) -> Result<()> {
+        match self.archived {
+            true => Err(Code::RepositoryArchived.because(format!("{} is archived", self.full_name))),
+            false => Ok(()),
+        }
+    }
+
+    pub fn require_push(&self) -> Result<()> {
+        self.require_open()?;
+        match self.permissions {
+            Some(Permissions { push: false, .. }) => Err(Code::RepositoryForbidden
+                .because(format!("the GitHub account may not push to {}", self.full_name))
+                .hint("Give the account write access, or open the session on a fork that it owns.")),
+            _ => Ok(()),
+        }
+    }
+
+    /// Where its pull requests are opened.
+    pub fn target(&self) -> &Self {
+        self.parent.as_deref().unwrap_or(self)
+    }
+}

@@ -1,0 +1,3 @@
+//! Turning a checkout into a pull request.
+
+pub mod guard;
