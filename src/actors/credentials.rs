@@ -3,9 +3,9 @@
 use crate::config::{Agent, ModelChoice};
 use crate::copilot::auth::{self, Auth, Source, Wishes};
 use crate::copilot::process::ProcessSpec;
-use crate::error::{Code, Result};
+use crate::error::{Code, Problem, Result};
 use crate::messages::Core;
-use crate::records::{AuthProfileId, TurnSettings, TurnToken};
+use crate::records::{AuthChoice, AuthProfileId, ConnectionScope, TurnSettings, TurnToken};
 use crate::secret::{Secret, digest};
 use crate::store::{Connection, auth_profiles};
 use crate::vault::Vault;
@@ -39,7 +39,13 @@ pub async fn subscribed(core: &Core, agent: Agent<'_>, settings: &TurnSettings) 
     };
     let auth = match wishes.choose(|name| std::env::var(name).ok()) {
         Source::Ready(auth) => auth,
-        Source::Profile(id) => Auth::of_profile(id.as_str().into(), profile_token(core, id).await?),
+        Source::Profile(AuthChoice::Stored(id)) => Auth::of_profile(id.as_str().into(), profile_token(core, id).await?),
+        Source::Profile(AuthChoice::SystemConnection) => {
+            connected(core, "github:system", ConnectionScope::System).await?
+        }
+        Source::Profile(AuthChoice::AgentConnection) => {
+            connected(core, "github:agent", ConnectionScope::Agent(agent.id.clone())).await?
+        }
     };
     if let Auth::Token { token, profile_id, .. } = &auth {
         auth::usable(token, &format!("the token {profile_id}"))?;
@@ -52,6 +58,15 @@ fn turn_token(core: &Core, given: &TurnToken) -> Result<Auth> {
     // Two tokens never share a process, whatever versions their senders give them.
     let profile_version = digest([&given.profile_version, token.expose()]);
     Ok(Auth::Token { token, profile_id: given.profile_id.clone(), profile_version })
+}
+
+/// A refresh changes the version, so the next turn gets a process with the new token.
+async fn connected(core: &Core, name: &str, scope: ConnectionScope) -> Result<Auth> {
+    let (token, profile_version) = core.github.current_token(&scope).await.map_err(|problem| Problem {
+        detail: format!("the agent's `authProfile` is {name}: {}", problem.detail),
+        ..problem
+    })?;
+    Ok(Auth::Token { token, profile_id: name.into(), profile_version })
 }
 
 async fn profile_token(core: &Core, id: &AuthProfileId) -> Result<Secret> {

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::tuning::{InfiniteSessions, ThinkingLevel};
 use super::{HookEvent, Hooks, NativeEvent, StateDir, ToolSettings};
 use crate::error::{Code, Result};
-use crate::records::{AgentId, AuthProfileId, ReasoningEffort};
+use crate::records::{AgentId, AuthChoice, ReasoningEffort};
 
 const DEFAULT_MODEL: &str = "github-copilot/auto";
 
@@ -29,7 +29,7 @@ pub struct AgentSettings {
     pub workspace: Option<PathBuf>,
     pub copilot_home: Option<PathBuf>,
     pub use_logged_in_user: Option<bool>,
-    pub auth_profile: Option<AuthProfileId>,
+    pub auth_profile: Option<AuthChoice>,
     pub reasoning_effort: Option<ReasoningEffort>,
     pub thinking_default: Option<ThinkingLevel>,
     pub context_tokens: Option<NonZeroU64>,

@@ -95,9 +95,11 @@ impl Config {
         let note = |name: &str| {
             environment(name).inspect(|value| drop(variables.borrow_mut().insert(name.into(), Secret::new(value))))
         };
+        let reserved = super::ServiceCredential::variables_in(&tree);
         expand(&mut tree, "", &note)?;
         let mut config: Self = serde_path_to_error::deserialize(tree).map_err(|error| explain(&error))?;
         config.variables = variables.into_inner();
+        config.gateway.control_ui.github.variables = reserved;
         config.check()?;
         Ok(config)
     }
@@ -173,7 +175,7 @@ fn expand(tree: &mut Value, key: &str, environment: Environment) -> Result<()> {
 }
 
 /// Replaces each `${NAME}`. `$${` stands for a literal `${`.
-fn substitute(mut text: &str, environment: Environment) -> Result<String, String> {
+pub(super) fn substitute(mut text: &str, environment: Environment) -> Result<String, String> {
     let mut result = String::new();
     while let Some((before, after)) = text.split_once("${") {
         result.push_str(before);

@@ -2,6 +2,7 @@
 
 mod agents;
 mod budgets;
+mod control_ui;
 mod endpoint;
 mod exec;
 mod extensions;
@@ -28,6 +29,7 @@ use crate::secret::Secret;
 
 pub use agents::{Agent, AgentSettings, Agents};
 pub use budgets::Budgets;
+pub use control_ui::{ControlUi, ServiceCredential};
 pub use endpoint::{Endpoint, Program, Remote};
 pub use exec::{CommandPattern, ExecMode, ExecSettings};
 pub use external::{HttpMethod, HttpToolSettings, Mcp, McpServer};
@@ -71,6 +73,7 @@ impl Config {
                 || url::Url::parse(value.expose()).is_ok_and(|url| url.has_host() && url.password().is_none())
         };
         let values = self.variables.values().chain(self.runtime.env.values()).chain(self.extension_values());
+        let providers = providers.chain(&self.gateway.control_ui.github.token);
         providers.chain(values.filter(move |value| !is_place(value))).chain(self.signing_secrets())
     }
 }
@@ -79,6 +82,7 @@ impl Config {
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct Gateway {
     pub github: GithubSettings,
+    pub control_ui: ControlUi,
     /// Lets an administrator make any actor panic, to rehearse failures.
     pub fault_injection: bool,
     pub roles: crate::access::Roles,

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::connection::Connection;
 use crate::error::{Code, Result};
-use crate::records::AuthProfileId;
+use crate::records::AuthChoice;
 use crate::secret::Secret;
 
 pub const TOKEN_VARIABLES: [&str; 5] =
@@ -29,13 +29,13 @@ pub enum Auth {
 pub struct Wishes<'a> {
     pub use_logged_in_user: bool,
     pub token: Option<Auth>,
-    pub profile: Option<&'a AuthProfileId>,
+    pub profile: Option<&'a AuthChoice>,
 }
 
 pub enum Source<'a> {
     Ready(Auth),
     /// Its token is still to be looked up.
-    Profile(&'a AuthProfileId),
+    Profile(&'a AuthChoice),
 }
 
 impl<'a> Wishes<'a> {
@@ -111,7 +111,7 @@ mod tests {
         let cases = [
             (true, true, true, all, "logged-in"),
             (false, true, true, all, "given t"),
-            (false, false, true, all, "github-copilot:work"),
+            (false, false, true, all, "the profile"),
             (false, false, false, all, "env:HANGAR_GITHUB_TOKEN a"),
             (false, false, false, [None, Some("b"), Some("c"), None, None], "env:OPENCLAW_GITHUB_TOKEN b"),
             (false, false, false, [Some(""), None, Some("c\n"), Some("d"), None], "env:COPILOT_GITHUB_TOKEN c"),
@@ -120,14 +120,14 @@ mod tests {
             (false, false, false, [Some(""); 5], "logged-in"),
             (false, false, false, [None; 5], "logged-in"),
         ];
-        let work = AuthProfileId::try_from("github-copilot:work".to_owned()).unwrap();
+        let work = AuthChoice::try_from("github-copilot:work".to_owned()).unwrap();
         for (use_logged_in_user, token, profile, values, expected) in cases {
             let token = token.then(|| Auth::of_profile("given".into(), Secret::new("t")));
             let environment =
                 |name: &str| values[TOKEN_VARIABLES.iter().position(|known| *known == name)?].map(String::from);
             let wishes = Wishes { use_logged_in_user, token, profile: profile.then_some(&work) };
             let chosen = match wishes.choose(environment) {
-                Source::Profile(id) => id.as_str().into(),
+                Source::Profile(_) => "the profile".into(),
                 Source::Ready(Auth::Token { token, profile_id, profile_version }) => {
                     assert_eq!(profile_version, token.fingerprint());
                     format!("{profile_id} {}", token.expose())

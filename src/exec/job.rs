@@ -61,6 +61,15 @@ impl Job {
         self.ending.clone().wait_for(Option::is_some).await.ok().and_then(|ending| *ending).unwrap_or(Ending::Lost)
     }
 
+    /// Drops `held` when the command has ended, whether or not anyone asks after it.
+    pub fn keep(&self, held: impl Send + 'static) {
+        let mut ending = self.ending.clone();
+        tokio::spawn(async move {
+            ending.wait_for(Option::is_some).await.ok();
+            drop(held);
+        });
+    }
+
     pub fn take_output(&self) -> String {
         self.output.lock().take()
     }

@@ -8,6 +8,7 @@ use async_trait::async_trait;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::error::Result;
+use crate::github::Credential;
 use crate::records::SessionId;
 use crate::secret::Secret;
 
@@ -28,7 +29,8 @@ pub struct Launch {
     pub session: SessionId,
     pub workspace: PathBuf,
     pub standing: Standing,
-    /// Over the launcher's own.
+    pub github: Option<Credential>,
+    /// From the configuration. A launcher reads them through [`Self::environment`].
     pub variables: BTreeMap<String, Secret>,
     pub readable: Vec<PathBuf>,
     pub writable: Vec<PathBuf>,

@@ -1,5 +1,6 @@
 //! Launching a command, and looking after it until it ends. Whether it may run is decided above, in `tools`.
 
+mod binding;
 mod host;
 mod job;
 mod launcher;

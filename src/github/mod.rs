@@ -9,6 +9,7 @@ mod managed;
 mod memo;
 mod native;
 mod oauth;
+mod previews;
 mod profile;
 mod refresh;
 mod sign_in;
@@ -27,6 +28,7 @@ pub use credential::{Credential, Pinned, Publisher, Verified};
 pub use managed::Hold;
 use managed::Managed;
 use oauth::Holder;
+pub use previews::{FoundRepository, Preview};
 pub use sign_in::{Connect, Flow};
 
 use crate::config::{Config, GithubHost, StateDir};
@@ -63,6 +65,7 @@ struct Shared {
     connections: RwLock<HashMap<ConnectionSlot, Arc<Managed>>>,
     native: native::Native,
     holders: memo::Memo<Holder, Fault>,
+    previews: memo::Memo<Preview, Fault>,
     sign_ins: sign_in::SignIns,
     changes: watch::Sender<()>,
     /// A refresh may have become due.
@@ -109,6 +112,7 @@ impl Github {
             connections: RwLock::default(),
             native: Default::default(),
             holders: Default::default(),
+            previews: Default::default(),
             sign_ins: Default::default(),
             changes: watch::Sender::new(()),
             wake: Arc::default(),

@@ -42,8 +42,9 @@ pub struct Finding {
 
 impl Github {
     pub(super) fn environment_token(&self) -> Option<Token> {
-        let variables = self.api().host().token_variables();
-        variables.into_iter().find_map(|name| (self.0.setup.environment)(name)).map(|secret| self.native(secret))
+        let service = &self.0.setup.config.gateway.control_ui.github;
+        let mut variables = self.api().host().token_variables().into_iter().filter(|name| !service.reserves(name));
+        variables.find_map(|name| (self.0.setup.environment)(name)).map(|secret| self.native(secret))
     }
 
     pub(super) async fn native_token(&self, freshness: Freshness) -> Result<(CredentialKind, Token)> {

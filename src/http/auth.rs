@@ -28,7 +28,7 @@ pub mod to {
         )*};
     }
 
-    needs!(See => SessionsRead, Read => Read, Write => SessionsWrite, Approve => Approvals, Monitor => Metrics, Administer => Admin);
+    needs!(See => SessionsRead, Read => Read, Write => SessionsWrite, WriteAnywhere => Write, Approve => Approvals, Monitor => Metrics, Administer => Admin);
 }
 
 /// A caller who has the scope.

@@ -138,17 +138,25 @@ async fn cancel_sign_in(who: Allowed<to::Write>, app: Hangar, id: Path<Connectio
 }
 
 #[derive(Deserialize, IntoParams)]
-struct Whose {
+pub(super) struct Whose {
     /// By default `main`.
     agent: Option<AgentId>,
+}
+
+impl Whose {
+    /// The agent, if it exists and the caller may use it.
+    pub(super) fn agent(&self, caller: &Caller, app: &App) -> Result<AgentId> {
+        let agent = self.agent.clone().filter(|id| !id.as_str().is_empty()).unwrap_or_else(AgentId::main);
+        caller.require_agent(&agent)?;
+        app.core.config.agents.get(&agent)?;
+        Ok(agent)
+    }
 }
 
 /// Read an agent's GitHub identity
 #[utoipa::path(tag = "GitHub", params(Whose), responses((status = OK, description = "The effective identity, and each scope that has one", body = GithubStatus)))]
 #[get("/v1/github/status")]
 async fn github_status(who: Allowed<to::See>, app: Hangar, query: Query<Whose>) -> Result<Json<GithubStatus>> {
-    let agent = query.into_inner().agent.filter(|id| !id.as_str().is_empty()).unwrap_or_else(AgentId::main);
-    who.caller.require_agent(&agent)?;
-    app.core.config.agents.get(&agent)?;
+    let agent = query.agent(&who.caller, &app)?;
     Ok(Json(app.core.github.status(&agent, Some(&who.caller.id)).await))
 }

@@ -11,6 +11,7 @@ mod github;
 mod observe;
 mod openapi;
 mod operations;
+mod previews;
 mod problem;
 mod providers;
 mod request;
@@ -58,7 +59,7 @@ fn routes(config: &mut ServiceConfig) {
     config.configure(conversation::routes).service(usage::sum_usage);
     config.configure(users::routes);
     config.service(events::stream_events).configure(approvals::routes).configure(operations::routes);
-    config.configure(github::routes);
+    config.configure(github::routes).configure(previews::routes);
     config.configure(auth_profiles::routes).service(providers::list_providers).service(downloads::download_file);
 }
 

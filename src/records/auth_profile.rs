@@ -34,6 +34,29 @@ impl TryFrom<String> for AuthProfileId {
     }
 }
 
+/// What an agent's `authProfile` names. A personal connection has no name here.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub enum AuthChoice {
+    Stored(AuthProfileId),
+    SystemConnection,
+    AgentConnection,
+}
+
+impl TryFrom<String> for AuthChoice {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, Self::Error> {
+        match name.as_str() {
+            "github:system" => Ok(Self::SystemConnection),
+            "github:agent" => Ok(Self::AgentConnection),
+            _ => AuthProfileId::try_from(name)
+                .map(Self::Stored)
+                .map_err(|why| format!("expected `github:system`, `github:agent` or a stored profile; {why}")),
+        }
+    }
+}
+
 #[derive(Debug, Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct AuthProfile {

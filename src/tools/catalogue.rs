@@ -7,6 +7,7 @@ use strum::VariantNames;
 
 use super::code_mode::RunCode;
 use super::exec::Exec;
+use super::github_identity::IdentityStatus;
 use super::http_tool::HttpTool;
 use super::jobs::Jobs;
 use super::process::Process;
@@ -33,6 +34,7 @@ impl Toolbox {
         built_in.push(Rc::new(Exec::new(config, state, jobs.clone())));
         built_in.push(Rc::new(Process::new(jobs)));
         built_in.push(Rc::new(WebFetch::default()));
+        built_in.push(Rc::new(IdentityStatus::default()));
 
         built_in.extend(search::tools());
         built_in.push(Rc::new(RunCode::default()));

@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::github_identity;
 use super::jobs::{Jobs, Started};
 use super::shell::{self, Verdict};
 use super::{Call, Clearance, Effect, Group, Remember, Tool, ToolError, ToolResult, ToolSpec, TurnContext, arguments};
@@ -151,12 +152,17 @@ impl Tool for Exec {
         if in_background {
             self.jobs.check_room(&session.id)?;
         }
+        let github = github_identity::for_command(turn, standing).await?;
+        let hold = github.as_ref().map(|credential| credential.hold.clone());
+        let mut variables = turn.setting(|tools| &tools.exec.env).cloned().unwrap_or_default();
+        variables.retain(|_, value| !turn.config.gateway.control_ui.github.is_in(value));
         let launch = Launch {
             script,
             session: session.id.clone(),
             workspace: session.workspace.path.clone(),
             standing,
-            variables: turn.setting(|tools| &tools.exec.env).cloned().unwrap_or_default(),
+            github,
+            variables,
             readable: turn.setting(|tools| &tools.exec.readable).cloned().unwrap_or_default(),
             writable: turn.setting(|tools| &tools.exec.caches).cloned().unwrap_or_default(),
         };
@@ -166,9 +172,10 @@ impl Tool for Exec {
         };
         let launcher = self.launcher(turn);
         let job = Job::watch(launcher.launch(launch).await?, timeout_seconds.unwrap_or(usual).0, turn.secrets.clone());
+        let is_bound = hold.map(|hold| job.keep(hold)).is_some();
         // Not a count, which after a restart would give an old id to a new command.
         let id = format!("{:08x}", uuid::Uuid::new_v4().as_fields().0);
-        let started = Started { id, command, standing, launcher: launcher.clone(), in_background, job };
+        let started = Started { id, command, standing, is_bound, launcher: launcher.clone(), in_background, job };
         let started = self.jobs.add(&session.id, started);
         if in_background {
             return Ok(format!("[Running as process {}]", started.id).into());

@@ -17,6 +17,8 @@ pub struct Started {
     pub id: String,
     pub command: String,
     pub standing: Standing,
+    /// It was given a GitHub token.
+    pub is_bound: bool,
     pub launcher: Rc<dyn Launcher>,
     pub in_background: bool,
     pub job: Job,

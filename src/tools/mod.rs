@@ -10,6 +10,7 @@ mod exec;
 mod external;
 mod fs;
 mod gate;
+mod github_identity;
 pub mod hooks;
 pub mod host;
 mod http_tool;

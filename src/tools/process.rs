@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::exec::mode;
+use super::github_identity::may_hold_token;
 use super::jobs::{Jobs, Started};
 use super::{Call, Clearance, Effect, Group, Remember, Tool, ToolError, ToolResult, ToolSpec, TurnContext, arguments};
 use crate::config::{ExecMode, Seconds};
@@ -64,9 +65,12 @@ impl Process {
     fn find(&self, turn: &TurnContext, given: &Arguments) -> Result<Rc<Started>, ToolError> {
         let id = given.id.as_ref().ok_or("Give the `id` that `exec` returned, or use the action `list`.")?;
         let found = self.jobs.in_background(&turn.session.id).into_iter().find(|started| started.id == *id);
-        found.ok_or_else(|| {
-            format!("No process {id:.20}: it has ended, or never ran here. Use the action `list`.").into()
-        })
+        let started = found
+            .ok_or_else(|| format!("No process {id:.20}: it has ended, or never ran here. Use the action `list`."))?;
+        if started.is_bound && !may_hold_token(turn) {
+            return Err("That command holds a GitHub token, and this turn's sender may not use one. Leave it.".into());
+        }
+        Ok(started)
     }
 
     fn list(&self, turn: &TurnContext) -> String {

@@ -64,6 +64,7 @@ pub enum Group {
     Runtime,
     Web,
     Sessions,
+    Github,
     /// `ask_user`.
     People,
     /// MCP and HTTP tools, from the configuration.

@@ -139,6 +139,7 @@ async fn a_command_mistaken_for_read_only_can_neither_write_nor_connect() {
             session: SessionId::generate(),
             workspace: site.path("work"),
             standing,
+            github: None,
             variables: [("KEY".into(), Secret::new("k"))].into(),
             readable: Vec::new(),
             writable: Vec::new(),

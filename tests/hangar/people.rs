@@ -19,7 +19,8 @@ const NEEDS: &str = "
     write      POST /v1/sessions/*/compact, POST /v1/sessions/*/btw
     write      POST /v1/sessions, DELETE /v1/sessions/*, POST /v1/sessions/*/turns, POST /v1/sessions/*/turns/*/cancel
     write      POST /v1/sessions/*/abort, PUT /v1/sessions/*/members/*, DELETE /v1/sessions/*/members/*, POST /v1/questions/*/answer
-    see        GET /v1/github/status
+    see        GET /v1/github/status, GET /v1/github/repositories/*/*/issues/*
+    full-write GET /v1/github/repositories
     write      POST /v1/github/connections, DELETE /v1/github/connections, GET /v1/github/connections/*
     write      POST /v1/github/connections/*/cancel
     approvals  POST /v1/approvals/*/decision, GET /v1/approval-rules, DELETE /v1/approval-rules/*
@@ -31,8 +32,8 @@ const ROLES: [(&str, &str); 5] = [
     ("monitor", "metrics"),
     ("viewer", "metrics see read"),
     ("guest", "see write"),
-    ("maintainer", "metrics see read write approvals"),
-    ("admin", "metrics see read write approvals admin"),
+    ("maintainer", "metrics see read write full-write approvals"),
+    ("admin", "metrics see read write full-write approvals admin"),
 ];
 
 fn need_of(route: &str) -> &'static str {

@@ -12,8 +12,15 @@ const INHERITED: &str = "LANG LANGUAGE LC_ALL LC_CTYPE LC_COLLATE LC_MESSAGES TZ
     HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy";
 
 /// Nobody is at a terminal.
-const UNATTENDED: [(&str, &str); 5] =
-    [("TERM", "dumb"), ("NO_COLOR", "1"), ("PAGER", "cat"), ("GIT_EDITOR", "true"), ("GIT_TERMINAL_PROMPT", "0")];
+const UNATTENDED: [(&str, &str); 7] = [
+    ("TERM", "dumb"),
+    ("NO_COLOR", "1"),
+    ("PAGER", "cat"),
+    ("GIT_EDITOR", "true"),
+    ("GIT_TERMINAL_PROMPT", "0"),
+    ("GH_NO_UPDATE_NOTIFIER", "1"),
+    ("GH_TELEMETRY", "false"),
+];
 
 pub(super) fn of(launch: &Launch, scratch: &Scratch, toolchains: &Toolchains) -> BTreeMap<String, OsString> {
     let mut variables = BTreeMap::new();
@@ -28,6 +35,8 @@ pub(super) fn of(launch: &Launch, scratch: &Scratch, toolchains: &Toolchains) ->
     toolchains.variables.iter().for_each(|(name, place)| set(name, place.into()));
     set("HOME", (&scratch.home).into());
     set("TMPDIR", (&scratch.temp).into());
+    // Left unset, a `gh` with no token would find the user's session bus, and their own login in its keyring.
+    set("DBUS_SESSION_BUS_ADDRESS", "unix:path=/dev/null".into());
 
     let mut path = toolchains.path.clone();
     if launch.standing == Standing::ReadOnly {
@@ -38,8 +47,6 @@ pub(super) fn of(launch: &Launch, scratch: &Scratch, toolchains: &Toolchains) ->
         });
     }
     set("PATH", env::join_paths(path).unwrap_or_default());
-    if launch.standing == Standing::Permitted {
-        launch.variables.iter().for_each(|(name, value)| set(name, value.expose().into()));
-    }
+    launch.environment(&scratch.gh_config).iter().for_each(|(name, value)| set(name, value.expose().into()));
     variables
 }

@@ -47,6 +47,8 @@ struct Machine {
 struct Scratch {
     home: PathBuf,
     temp: PathBuf,
+    /// The bound profile, or else a folder that stays empty.
+    gh_config: PathBuf,
 }
 
 impl Host {
@@ -104,8 +106,10 @@ impl Launcher for Host {
 impl Scratch {
     fn prepare(state: &StateDir, launch: &Launch) -> Result<Self> {
         let root = state.scratch(&launch.session);
-        let scratch = Self { home: root.join("home"), temp: root.join("tmp") };
-        let folders = [&scratch.home, &scratch.temp].into_iter().chain(&launch.writable);
+        let (empty, profile) = (root.join("gh"), launch.binding().and_then(|binding| binding.profile.clone()));
+        let scratch =
+            Self { home: root.join("home"), temp: root.join("tmp"), gh_config: profile.unwrap_or(empty.clone()) };
+        let folders = [&scratch.home, &scratch.temp, &empty].into_iter().chain(&launch.writable);
         folders.filter(|folder| !folder.exists()).try_for_each(|folder| files::create_private_dir(folder))?;
         // Only ever as a new file, since a command may have left a link in its place.
         if let Ok(mut file) = File::create_new(scratch.home.join(".gitconfig")) {

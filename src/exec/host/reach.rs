@@ -57,6 +57,7 @@ impl Reach {
         let sealed: Vec<_> = self.sealed.iter().filter_map(|path| path.canonicalize().ok()).collect();
         let shared = paths(SYSTEM).chain(toolchains.folders.iter().cloned()).chain(launch.readable.iter().cloned());
         let mut read = around(shared.chain(inherited_settings(&launch.workspace)), &sealed);
+        read.push(scratch.gh_config.clone());
         let mut write: Vec<_> = paths(DEVICES).chain([scratch.temp.clone()]).collect();
         let own = if launch.standing == Standing::ReadOnly { &mut read } else { &mut write };
         own.extend(around(launch.writable.iter().cloned(), &sealed));

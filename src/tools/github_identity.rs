@@ -1,0 +1,55 @@
+//! A turn's GitHub identity: which commands act as it, and `github_identity_status`, which describes it.
+
+use async_trait::async_trait;
+use serde_json::{Value, json};
+
+use super::{Call, Effect, Group, Tool, ToolResult, ToolSpec, TurnContext};
+use crate::access::Scope;
+use crate::error::Result;
+use crate::exec::Standing;
+use crate::github::Credential;
+
+/// A token could get round every rule of publishing, so it is for those who may do all that anyway.
+pub(super) fn may_hold_token(turn: &TurnContext) -> bool {
+    turn.sender.has(Scope::Write)
+}
+
+/// What a command that is about to start acts as. An unusable profile refuses even one that would get no token.
+pub(super) async fn for_command(turn: &TurnContext, standing: Standing) -> Result<Option<Credential>> {
+    let is_bound = standing == Standing::Permitted && may_hold_token(turn);
+    match is_bound || turn.identity.is_managed() {
+        true => Ok(turn.identity.credential().await?.filter(|_| is_bound)),
+        false => Ok(None),
+    }
+}
+
+pub struct IdentityStatus(ToolSpec);
+
+impl Default for IdentityStatus {
+    fn default() -> Self {
+        let description = "Show the GitHub account that this agent acts as, and whether commands get its token. It \
+            does not prove access to any repository.";
+        let parameters = json!({ "type": "object", "properties": {} });
+        Self(ToolSpec::new("github_identity_status", Group::Github, Effect::Reads, description, parameters))
+    }
+}
+
+#[async_trait(?Send)]
+impl Tool for IdentityStatus {
+    fn spec(&self) -> &ToolSpec {
+        &self.0
+    }
+
+    /// Nobody's personal connection is shown, since others can read the transcript.
+    async fn run(&self, call: &Call<'_>, _: Value) -> ToolResult {
+        let turn = call.turn;
+        let status = turn.github.status(&turn.session.agent, None).await;
+        let status = json!({
+            "effective": status.effective,
+            "system": status.system,
+            "agent": status.agent,
+            "senderMayUseToken": may_hold_token(turn),
+        });
+        Ok(status.to_string().into())
+    }
+}
