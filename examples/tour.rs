@@ -1,5 +1,7 @@
 //! A tour for a reader with no account: the real service and the real Copilot runtime, with a scripted model.
 
+#[path = "../tests/hangar/support/github/mod.rs"]
+mod github;
 #[path = "../tests/hangar/support/model.rs"]
 mod model;
 
@@ -42,7 +44,10 @@ async fn main() -> Outcome {
     let cache = StateDir::open(Some(Path::new(env!("CARGO_MANIFEST_DIR")).join("target/tmp/runtime")))?;
     let provider =
         json!({ "baseUrl": model.base_url(), "api": "openai-completions", "request": { "allowPrivateNetwork": true } });
+    // Otherwise Hangar would check your own `gh` login with the real GitHub.
+    let github = github::GitHub::start();
     let config = json!({
+        "gateway": { "github": { "endpoints": github.endpoints() } },
         "agents": { "defaults": { "model": "script/tour" } },
         "models": { "providers": { "script": provider } },
         "runtime": { "path": install::install(&cache).await? },
