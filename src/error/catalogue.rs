@@ -51,9 +51,6 @@ catalogue! {
 
     // Checkouts
     RepositoryNotAllowed 403 "Repository not allowed" "Ask an administrator to list it in the agent's `repositories`.";
-    RepositoryMissing 422 "Repository not found" "Check its name, and that the agent's GitHub account can see it.";
-    RepositoryForbidden 403 "GitHub refused access" "Check that the agent's GitHub account is connected, and has access to the repository.";
-    RepositoryArchived 422 "Repository archived" "Unarchive it on GitHub, or use another.";
     RepositoryEmpty 422 "Repository is empty" "Push a first commit: a pull request needs a base.";
     BaseMissing 422 "No such base branch" "Open a session with a `base` that the repository has.";
     NoCheckout 409 "The session has no repository" "Open a session with `repository`.";

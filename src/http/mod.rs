@@ -12,6 +12,7 @@ mod github;
 mod observe;
 mod openapi;
 mod operations;
+mod previews;
 mod problem;
 mod providers;
 mod request;
@@ -60,7 +61,7 @@ fn routes(config: &mut ServiceConfig) {
     config.configure(checkouts::routes);
     config.configure(users::routes);
     config.service(events::stream_events).configure(approvals::routes).configure(operations::routes);
-    config.configure(github::routes);
+    config.configure(github::routes).configure(previews::routes);
     config.configure(auth_profiles::routes).service(providers::list_providers).service(downloads::download_file);
 }
 
