@@ -45,6 +45,7 @@ mod tests {
     fn tokens(host: &str, standing: Standing) -> Vec<String> {
         let token = Token { host: host.to_owned().try_into().unwrap(), secret: Secret::new("bound") };
         let launch = Launch {
+            mirror: None,
             script: String::new(),
             session: "session".into(),
             workspace: "/workspace".into(),
