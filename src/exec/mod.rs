@@ -1,10 +1,11 @@
 //! Launching a command, and looking after it until it ends. Whether it may run is decided above, in `tools`.
 
+mod binding;
 mod host;
 mod job;
 mod launcher;
 mod output;
 
-pub use host::Host;
+pub use host::{Host, fence};
 pub use job::{Ending, Job};
 pub use launcher::{Launch, Launcher, Process, Running, Standing};

@@ -4,6 +4,7 @@ mod approvals;
 mod auth;
 mod auth_profiles;
 mod authenticate;
+mod checkouts;
 mod conversation;
 mod downloads;
 mod events;
@@ -11,6 +12,7 @@ mod github;
 mod observe;
 mod openapi;
 mod operations;
+mod previews;
 mod problem;
 mod providers;
 mod publications;
@@ -60,9 +62,10 @@ fn routes(config: &mut ServiceConfig) {
     config.configure(sessions::routes).configure(turns::routes).configure(transcript::routes);
     config.configure(publications::routes);
     config.configure(conversation::routes).service(usage::sum_usage);
+    config.configure(checkouts::routes);
     config.configure(users::routes);
     config.service(events::stream_events).configure(approvals::routes).configure(operations::routes);
-    config.configure(github::routes);
+    config.configure(github::routes).configure(previews::routes);
     config.configure(auth_profiles::routes).service(providers::list_providers).service(downloads::download_file);
 }
 

@@ -150,7 +150,7 @@ async fn cancel_publication(
 /// Inspect a publication's pull request on GitHub
 #[utoipa::path(tag = "Publishing", responses((status = OK, description = "Its live state", body = Inspection)))]
 #[get("/v1/publications/{id}/pull-request")]
-async fn inspect(who: Allowed<to::Land>, app: Hangar, id: Path<PublicationId>) -> Result<Json<Inspection>> {
+async fn inspect(who: Allowed<to::WriteAnywhere>, app: Hangar, id: Path<PublicationId>) -> Result<Json<Inspection>> {
     app.publisher.ask(InspectPullRequest { caller: who.caller, publication: id.into_inner() }).await.map(Json)
 }
 
@@ -182,7 +182,7 @@ async fn land(
 #[utoipa::path(tag = "Publishing", request_body = Landing, responses((status = OK, description = "Its state now", body = Inspection)))]
 #[post("/v1/publications/{id}/ready")]
 async fn ready(
-    who: Allowed<to::Land>,
+    who: Allowed<to::WriteAnywhere>,
     app: Hangar,
     id: Path<PublicationId>,
     body: Body<Landing>,
@@ -194,7 +194,7 @@ async fn ready(
 #[utoipa::path(tag = "Publishing", request_body = Landing, responses((status = OK, description = "Its state now", body = Inspection)))]
 #[post("/v1/publications/{id}/merge")]
 async fn merge(
-    who: Allowed<to::Land>,
+    who: Allowed<to::WriteAnywhere>,
     app: Hangar,
     id: Path<PublicationId>,
     body: Body<Landing>,
@@ -206,7 +206,7 @@ async fn merge(
 #[utoipa::path(tag = "Publishing", request_body = Landing, responses((status = OK, description = "Its state now", body = Inspection)))]
 #[post("/v1/publications/{id}/close")]
 async fn close(
-    who: Allowed<to::Land>,
+    who: Allowed<to::WriteAnywhere>,
     app: Hangar,
     id: Path<PublicationId>,
     body: Body<Landing>,

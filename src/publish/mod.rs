@@ -3,6 +3,7 @@
 //! Every step can be repeated, and stores what it settled before the next begins. So an attempt is the same whether it
 //! is the first, follows a passing fault, or follows a crash: it runs the stored step, and those after it.
 
+pub mod guard;
 pub mod landing;
 pub mod requests;
 mod steps;
