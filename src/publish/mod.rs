@@ -54,7 +54,7 @@ pub async fn freeze(core: &Core, mut publication: Publication) {
             (publication.notes.frozen, publication.step) = (Some(frozen), Some(PublishStep::Check));
             save(core, &publication).await;
         }
-        Err(problem) => drop(finish(core, publication, Err(problem)).await),
+        Err(problem) => _ = finish(core, publication, Err(problem)).await,
     }
 }
 

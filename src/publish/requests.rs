@@ -24,7 +24,7 @@ pub enum Origin {
 
 /// The session's checkout, where that has a repository on GitHub.
 pub fn checkout_of(session: &Session) -> Result<&Checkout> {
-    let checkout = session.workspace.checkout.as_ref().filter(|checkout| checkout.repository.is_some());
+    let checkout = session.workspace.checkout.as_deref().filter(|checkout| checkout.repository.is_some());
     checkout.ok_or_else(|| Code::PublishingUnavailable.because("this session has no checkout of a GitHub repository"))
 }
 

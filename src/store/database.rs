@@ -23,7 +23,7 @@ const MIGRATIONS: &[M] = &[
     M::up(include_str!("../../migrations/004_copilot.sql")),
     M::up(include_str!("../../migrations/005_people.sql")),
     M::up(include_str!("../../migrations/006_github.sql")),
-    M::up(include_str!("../../migrations/008_publications.sql")),
+    M::up(include_str!("../../migrations/007_publications.sql")),
 ];
 
 const READERS: usize = 8;
