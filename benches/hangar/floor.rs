@@ -183,9 +183,10 @@ fn session_config(model_url: &str, like: &Request, home: &TempDir) -> Value {
         process: &process,
         model: &config.models.choose("instant/model").unwrap(),
         system_prompt: &like.said_by("system").concat(),
-        tools: &tools,
         hooks: false,
         provider_url: Some(model_url),
     };
-    options.to_params()
+    let mut params = options.to_params();
+    params["tools"] = tools.into();
+    params
 }

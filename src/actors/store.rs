@@ -12,7 +12,7 @@ use crate::messages::store::{Commit, CommitSoon};
 use crate::store::{Job, Writer};
 use crate::streams::Streams;
 
-const SOON: Duration = Duration::from_millis(10);
+const SOON: Duration = Duration::from_millis(25);
 
 pub struct Store {
     /// It outlasts a restart, and its fair lock keeps the old actor's last commit ahead of the new one's first.
@@ -20,12 +20,13 @@ pub struct Store {
     streams: Streams,
     waiting: Vec<Job>,
     committing: bool,
-    timer_set: bool,
+    /// Set while only unhurried writes wait.
+    timer: Option<SpawnHandle>,
 }
 
 impl Store {
     pub fn new(writer: Arc<Mutex<Writer>>, streams: Streams) -> Self {
-        Self { writer, streams, waiting: Vec::new(), committing: false, timer_set: false }
+        Self { writer, streams, waiting: Vec::new(), committing: false, timer: None }
     }
 
     fn hold(&mut self, job: Job) {
@@ -40,6 +41,7 @@ impl Store {
         if self.waiting.is_empty() || std::mem::replace(&mut self.committing, true) {
             return;
         }
+        self.timer.take().map(|timer| context.cancel_future(timer));
         context.spawn(self.writer.clone().lock_owned().into_actor(self).map(|mut writer, store, _| {
             let (jobs, streams) = (std::mem::take(&mut store.waiting), store.streams.clone());
             store.committing = false;
@@ -70,11 +72,8 @@ impl Handler<CommitSoon> for Store {
 
     fn handle(&mut self, CommitSoon(job): CommitSoon, context: &mut Context<Self>) {
         self.hold(job);
-        if !std::mem::replace(&mut self.timer_set, true) {
-            context.run_later(SOON, |store, context| {
-                store.timer_set = false;
-                store.commit(context);
-            });
+        if !self.committing && self.timer.is_none() {
+            self.timer = Some(context.run_later(SOON, Self::commit));
         }
     }
 }

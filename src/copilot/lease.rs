@@ -93,13 +93,22 @@ impl Lease {
     }
 
     /// Has the conversation loaded in this process with these options, which it usually is already.
-    pub async fn load(mut self, opening: Opening, binding: Binding, params: Value) -> Result<Self> {
-        let (connection, options_digest) = (self.connection.clone(), digest([params.to_string()]));
+    /// The tools are most of the options, so they come as a digest, and are written out only where they are needed.
+    pub async fn load(
+        mut self,
+        opening: Opening,
+        binding: Binding,
+        mut params: Value,
+        (tools_digest, tools): (u64, impl FnOnce() -> Value),
+    ) -> Result<Self> {
+        let (connection, options_digest) =
+            (self.connection.clone(), digest([params.to_string(), tools_digest.to_string()]));
         if self.holds(&binding)
             && self.seat().loaded.as_ref().is_some_and(|loaded| loaded.options_digest == options_digest)
         {
             return Ok(self);
         }
+        params["tools"] = tools();
         // In a task of its own, so that an abort cannot stop it halfway and unload what is still loading.
         let load = tokio::spawn(async move {
             self.seat().unload().await;

@@ -17,13 +17,12 @@ pub struct SessionOptions<'a> {
     pub system_prompt: &'a str,
     /// Whether the runtime is to call back at each of its native hooks.
     pub hooks: bool,
-    pub tools: &'a [Value],
     /// The proxy's route for this session, where the model is a custom provider's.
     pub provider_url: Option<&'a str>,
 }
 
 impl SessionOptions<'_> {
-    /// The parameters of `session.create` and `session.resume`. They hold the Copilot token.
+    /// The parameters of `session.create` and `session.resume`, less the tools. They hold the Copilot token.
     pub fn to_params(&self) -> Value {
         let mut params = json!({
             "model": self.model.model.id,
@@ -32,7 +31,6 @@ impl SessionOptions<'_> {
             "systemMessage": { "mode": "replace", "content": self.system_prompt },
             "workingDirectory": empty_folder(&self.process.home).to_string_lossy(),
             "availableTools": ["custom:*"],
-            "tools": self.tools,
             "requestPermission": true,
             // Otherwise a long result is written to a file in /tmp, which no tool of Hangar's can read.
             "largeOutput": { "enabled": false },

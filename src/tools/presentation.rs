@@ -2,6 +2,8 @@
 //!
 //! It depends only on the settings and the tools, so it is the same from turn to turn and prompt caches hit.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+
 use super::schema::{self, Dialect};
 use super::{Group, ToolSpec, TurnContext, code_mode, search};
 
@@ -15,7 +17,42 @@ pub fn is_lean(turn: &TurnContext) -> bool {
     turn.setting(|tools| &tools.lean) == Some(&true)
 }
 
-pub fn shown(turn: &TurnContext, permitted: &[&ToolSpec]) -> Vec<ToolSpec> {
+/// The tools that a model is shown. Most turns only need to know that these are the same as before.
+pub struct Shown<'a> {
+    pub tools: Vec<&'a ToolSpec>,
+    lean: bool,
+    dialect: Dialect,
+}
+
+impl Shown<'_> {
+    pub fn nothing() -> Self {
+        Self { tools: Vec::new(), lean: false, dialect: Dialect::Basic }
+    }
+
+    /// Changes whenever the definitions do.
+    pub fn digest(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        (self.lean, self.dialect).hash(&mut hasher);
+        self.tools.iter().for_each(|tool| (&tool.name, &tool.description, &tool.parameters).hash(&mut hasher));
+        hasher.finish()
+    }
+
+    pub fn definitions(&self) -> impl Iterator<Item = ToolSpec> {
+        self.tools.iter().map(|tool| {
+            let is_trimmed = self.lean && tool.group != Group::Meta;
+            let description = if is_trimmed { first_sentence(&tool.description) } else { &tool.description };
+            ToolSpec::new(
+                &tool.name,
+                tool.group,
+                tool.effect,
+                description,
+                schema::filter(&tool.parameters, self.dialect),
+            )
+        })
+    }
+}
+
+pub fn shown<'a>(turn: &TurnContext, permitted: &[&'a ToolSpec]) -> Shown<'a> {
     let has = |name: &str| permitted.iter().any(|tool| tool.name == name);
     let (lean, scripted) = (is_lean(turn), has(code_mode::NAME));
     // A tool is left out only where the model has another way to it.
@@ -36,12 +73,7 @@ pub fn shown(turn: &TurnContext, permitted: &[&ToolSpec]) -> Vec<ToolSpec> {
         _ => !is_deferred(tool),
     };
     let dialect = if lean { Dialect::Basic } else { Dialect::of(&turn.model) };
-    let present = |tool: &&ToolSpec| {
-        let is_trimmed = lean && tool.group != Group::Meta;
-        let description = if is_trimmed { first_sentence(&tool.description) } else { &tool.description };
-        ToolSpec::new(&tool.name, tool.group, tool.effect, description, schema::filter(&tool.parameters, dialect))
-    };
-    permitted.iter().filter(|tool| is_shown(tool)).map(present).collect()
+    Shown { tools: permitted.iter().copied().filter(|tool| is_shown(tool)).collect(), lean, dialect }
 }
 
 fn is_crowded(turn: &TurnContext, permitted: &[&ToolSpec]) -> bool {

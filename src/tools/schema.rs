@@ -22,7 +22,7 @@ const STANDARD_KEYWORDS: [&str; 10] = [
     "additionalProperties",
 ];
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
 pub enum Dialect {
     Standard,
     /// One type for each value, and few constraints: what Gemini, Grok and local servers' grammars all take.

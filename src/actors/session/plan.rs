@@ -36,7 +36,7 @@ pub struct Plan<'a> {
     seat: SessionId,
     process: ProcessSpec,
     system_prompt: String,
-    tools: Vec<Value>,
+    tools: presentation::Shown<'a>,
     hook_server: Option<HookServer>,
     /// The prompt with what hooks added to it.
     advised: Option<String>,
@@ -54,7 +54,7 @@ impl<'a> Plan<'a> {
             seat: turn.session_id.clone(),
             process: credentials::for_model(&services.core, context.agent(), &turn.settings, &context.model).await?,
             system_prompt: String::new(),
-            tools: Vec::new(),
+            tools: presentation::Shown::nothing(),
             hook_server: None,
             advised: None,
             continuation: None,
@@ -76,10 +76,7 @@ impl<'a> Plan<'a> {
         }
         let system_prompt =
             prompt::system(agent.setting(|agent| &agent.system_prompt).map(String::as_str), &instructions);
-        let tools = presentation::shown(context, &gate.permitted())
-            .iter()
-            .map(|tool| options::bridged_tool(&tool.name, &tool.description, &tool.parameters))
-            .collect();
+        let tools = presentation::shown(context, &gate.permitted());
         Ok(Self {
             system_prompt: context.secrets.mask(system_prompt),
             tools,
@@ -96,7 +93,7 @@ impl<'a> Plan<'a> {
     /// Tells the hooks what the model is about to get.
     pub fn announce(&self) {
         hooks::observe(self.context, HookEvent::LlmInput, || {
-            let tools: Vec<_> = self.tools.iter().map(|tool| &tool["name"]).collect();
+            let tools: Vec<_> = self.tools.tools.iter().map(|tool| &tool.name).collect();
             json!({ "systemPrompt": self.system_prompt, "prompt": self.message(), "tools": tools })
         });
     }
@@ -214,7 +211,6 @@ impl<'a> Plan<'a> {
         let route =
             model.provider.as_ref().map(|provider| services.proxy.open(lease.route(), &model.provider_id, provider));
         let options = SessionOptions {
-            tools,
             process,
             model,
             system_prompt,
@@ -223,7 +219,13 @@ impl<'a> Plan<'a> {
         };
         let mut params = options.to_params();
         tuning::apply(&mut params, self.context.agent(), &turn.settings, model);
-        let lease = lease.load(opening, binding.clone(), params).await;
+        let definitions = || {
+            tools
+                .definitions()
+                .map(|tool| options::bridged_tool(&tool.name, &tool.description, &tool.parameters))
+                .collect()
+        };
+        let lease = lease.load(opening, binding.clone(), params, (tools.digest(), definitions)).await;
         let lease = lease.map_err(|problem| refusal::explain(problem, None, &process.auth))?;
         lease.connection.serve_hooks(&binding.runtime_id, hook_server);
         Ok(Conversation {
