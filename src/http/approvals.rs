@@ -11,8 +11,9 @@ use super::Hangar;
 use super::auth::{Allowed, Needs, to};
 use super::request::Body;
 use crate::error::Result;
-use crate::messages::Ask;
 use crate::messages::broker::{Answer, Decide, RevokeRule};
+use crate::messages::publisher::Publish;
+use crate::messages::{Accepts, Ask};
 use crate::records::{Decision, Page, Paging, Rule, RuleId, SessionId, Wait, WaitId, WaitKind, WaitStatus};
 use crate::store::{rules, waits};
 
@@ -99,7 +100,12 @@ async fn decide(
 ) -> Result<Json<Wait>> {
     read(&who, &app, WaitKind::Approval, &id).await?;
     let (decision, reason) = (Decision::deserialize(&body.value.decision).ok(), body.value.reason);
-    app.broker.ask(Decide { caller: who.caller, approval: id.into_inner(), decision, reason }).await.map(Json)
+    let approval = app.broker.ask(Decide { caller: who.caller, approval: id.into_inner(), decision, reason }).await?;
+    // It may have been a publication's. If this is lost, the coordinator's sweep finds that.
+    if approval.call.tool == "github_publish" {
+        app.publisher.post(Publish(approval.session_id.clone()), None).ok();
+    }
+    Ok(Json(approval))
 }
 
 /// List standing consents

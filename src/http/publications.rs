@@ -115,9 +115,7 @@ async fn get_publication(
     respond(&app, &request, &query, visible(&who, &app, &id).await?, StatusCode::OK).await
 }
 
-/// Let a publication that needs confirmation go on
-///
-/// A personal one takes its owner. One that changes workflows takes the scope `operator.approvals`.
+/// Let your personal publication go on, after a restart or a reconnection
 #[utoipa::path(
     tag = "Publishing",
     params(Wait),
@@ -125,7 +123,7 @@ async fn get_publication(
 )]
 #[post("/v1/publications/{id}/confirm")]
 async fn confirm_publication(
-    who: Allowed<to::See>,
+    who: Allowed<to::WriteAnywhere>,
     app: Hangar,
     id: Path<PublicationId>,
     query: Query<Wait>,

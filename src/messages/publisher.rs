@@ -12,7 +12,7 @@ use crate::records::{Inspection, Landing, LandingAction, Publication, Publicatio
 #[rtype("()")]
 pub struct Publish(pub SessionId);
 
-/// Lets a publication that needs confirmation go on.
+/// Lets a personal publication that needs confirmation go on.
 #[derive(Message)]
 #[rtype("Result<Publication>")]
 pub struct ConfirmPublication {

@@ -72,8 +72,7 @@ pub async fn attempt(core: &Core, mut publication: Publication, patience: &mut P
     *patience = Patience::default();
     match outcome {
         Err(problem @ Problem { code: Code::ConfirmationNeeded, .. }) => {
-            let status = PublicationStatus::NeedsConfirmation;
-            save(core, &Publication { status, error: Some(problem), ..publication }).await;
+            core.db.write_surely(move |tx| publications::hold(tx, publication.clone(), problem.clone())).await;
             Next::Nothing
         }
         outcome => finish(core, publication, outcome).await,

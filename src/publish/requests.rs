@@ -65,21 +65,16 @@ pub async fn confirm(core: &Core, caller: Caller, id: PublicationId) -> Result<P
     let github = core.github.clone();
     let confirmed = core.db.write(move |tx| {
         let mut it = publications::get(tx, &id)?;
-        match it.account {
-            PublishAs::Shared => {
-                caller.require(Scope::Approvals)?;
-                it.notes.workflows_approved = true;
-            }
-            PublishAs::Personal if caller.id == it.requested_by => {
-                it.notes.consent = Some(consent(&github, &caller.id)?)
-            }
-            PublishAs::Personal => {
-                return Err(Code::Forbidden.because("only its owner can confirm a personal publication"));
-            }
+        if it.account != PublishAs::Personal || it.requested_by != caller.id {
+            let hint = "If it is waiting for an approval, decide that.";
+            return Err(Code::Forbidden
+                .because("only a personal publication is confirmed, and only by its owner")
+                .hint(hint));
         }
         if it.status != PublicationStatus::NeedsConfirmation {
             return Err(Code::AlreadySettled.because(format!("{id} needs no confirmation")));
         }
+        it.notes.consent = Some(consent(&github, &caller.id)?);
         publications::confirm(tx, it, &caller.id)?;
         publications::get(tx, &id)
     });

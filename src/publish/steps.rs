@@ -222,7 +222,7 @@ impl Attempt<'_> {
             return Err(change.clone());
         }
         if self.it.turn_id.is_some() && !notes.workflows_approved && config.approves_landing(&self.session.agent) {
-            let hint = "Read the session's diff. Someone who may decide approvals can then confirm the publication.";
+            let hint = "Read the session's diff, and decide the approval that `approvalId` names.";
             return Err(Code::ConfirmationNeeded
                 .because(format!("the agent asked for it, and {}", change.detail))
                 .hint(hint));

@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
-    ConnectionId, Frozen, GitAuthor, ObjectId, Observed, PublicationId, PullRequest, SessionId, TokenId, TurnId, UserId,
+    ConnectionId, Frozen, GitAuthor, ObjectId, Observed, PublicationId, PullRequest, SessionId, TokenId, TurnId,
+    UserId, WaitId,
 };
 use crate::error::Problem;
 
@@ -56,6 +57,9 @@ pub struct Published {
     pub head_commit: Option<ObjectId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pull_request: Option<PullRequest>,
+    /// The approval that it asked for, where the agent changed workflows.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval_id: Option<WaitId>,
 }
 
 /// What one step leaves for the later ones, so that a retry decides nothing a second time.
@@ -72,9 +76,9 @@ pub struct Notes {
     pub co_authors: Vec<String>,
     /// The refusal for a requester without full write, where the work changes workflows.
     pub workflow_change: Option<Problem>,
-    pub pushed: bool,
     pub consent: Option<Consent>,
     pub workflows_approved: bool,
+    pub pushed: bool,
 }
 
 /// A person's leave to use their own account. It lasts for one run of Hangar and one connection.

@@ -13,7 +13,8 @@ const NEEDS: &str = "
     see        GET /v1/sessions, GET /v1/sessions/*, GET /v1/sessions/*/turns, GET /v1/sessions/*/turns/*, GET /v1/search
     see        GET /v1/sessions/*/transcript, GET /v1/sessions/*/export, GET /v1/sessions/*/events, GET /v1/sessions/*/members
     see        GET /v1/approvals, GET /v1/approvals/*, GET /v1/questions, GET /v1/questions/*
-    see        GET /v1/sessions/*/publications, GET /v1/publications/*, POST /v1/publications/*/confirm
+    see        GET /v1/sessions/*/publications, GET /v1/publications/*
+    full-write POST /v1/publications/*/confirm
     write      POST /v1/sessions/*/publications, POST /v1/publications/*/cancel, PATCH /v1/publications/*/pull-request
     full-write GET /v1/publications/*/pull-request, POST /v1/publications/*/ready, POST /v1/publications/*/merge, POST /v1/publications/*/close
     signed-in  GET /v1/me/credit, PUT /v1/me/credit

@@ -180,21 +180,39 @@ async fn another_persons_push_is_never_overwritten_and_sync_mends_it() {
 }
 
 #[tokio::test]
-async fn a_workflow_change_takes_full_write_and_from_the_tool_a_persons_word() {
+async fn a_workflow_change_takes_full_write_and_from_the_tool_an_approval() {
     let hangar = Hangar::publishing().await;
     let guest = hangar.person("Gus", "guest").await.api;
     let session = guest.changed(APP).await;
     session.put(WORKFLOW, "on: push\n");
     assert!(failed(&guest.publish(&session).await, "WORKFLOW_CHANGE_FORBIDDEN").contains(WORKFLOW));
 
-    session.seen_by(&hangar).result_of("github_publish", json!({ "title": "CI" })).await;
-    let held = hangar.last_publication(&session).await;
-    assert_eq!(
-        (text(&held["status"]), hangar.remote().requests("POST *git-receive-pack").len()),
-        ("needs_confirmation", 0)
-    );
-    guest.post(&path_of(&held, "/confirm"), json!({})).await.problem(403, "FORBIDDEN");
-    published(hangar.post(&path_of(&held, "/confirm?wait=true"), json!({})).await.expect(200));
+    let ask = async || {
+        session.seen_by(&hangar).result_of("github_publish", json!({ "title": "CI" })).await;
+        let held = hangar.last_publication(&session).await;
+        let [approval] = &hangar.list("/v1/approvals?status=pending").await[..] else { panic!("not one approval") };
+        assert_eq!((text(&held["status"]), &held["approvalId"]), ("needs_confirmation", &approval["id"]));
+        assert!(
+            text(&approval["reason"]).contains(WORKFLOW)
+                && hangar.remote().requests("POST *git-receive-pack").is_empty()
+        );
+        held
+    };
+    let decide = async |held: Value, decision: &str| {
+        let path = format!("/v1/approvals/{}/decision", text(&held["approvalId"]));
+        hangar.post(&path, json!({ "decision": decision })).await.expect(200);
+        hangar.at_rest(&held).await
+    };
+    assert!(failed(&decide(ask().await, "deny").await, "PUBLICATION_CANCELLED").contains("denied"));
+    let cancelled = ask().await;
+    hangar.post(&path_of(&cancelled, "/confirm"), json!({})).await.problem(403, "FORBIDDEN");
+    failed(&hangar.post(&path_of(&cancelled, "/cancel"), json!({})).await.expect(200), "PUBLICATION_CANCELLED");
+    let (overtaken, held) = (ask().await, ask().await);
+    failed(&hangar.at_rest(&overtaken).await, "PUBLICATION_CANCELLED");
+
+    session.put(WORKFLOW, "on: afterwards\n");
+    let done = published(decide(held, "allow-once").await);
+    assert_eq!(hangar.remote().git(APP, &["show", &format!("{}:{WORKFLOW}", text(&done["headCommit"]))]), "on: push");
 }
 
 #[tokio::test]

@@ -7,13 +7,14 @@ use crate::access::{Roles, Writable};
 use crate::error::{Code, Problem, Result};
 use crate::records::{
     Consent, Event, Idempotency, NewPublication, NewTurn, Notes, Publication, PublicationId,
-    PublicationStatus as Status, PublishStep, Published, Role, SessionId, TokenId, Turn, TurnId, TurnKind, TurnStatus,
-    UserId, Utterance,
+    PublicationStatus as Status, PublishStep, Published, Role, SessionId, TokenId, ToolCall, Turn, TurnId, TurnKind,
+    TurnRef, TurnStatus, UserId, Utterance, Wait, WaitRequest, WaitStatus,
 };
 use crate::store::columns::{Fetch, Json, Time};
 use crate::store::idempotency::Key;
 use crate::store::turns::{self, Submission};
-use crate::store::{Tx, audit, events, sessions, transcript, users};
+use crate::store::waits::NewWait;
+use crate::store::{Tx, audit, events, sessions, transcript, users, waits};
 use crate::streams::Notice;
 
 const MOST_OPEN: usize = 16;
@@ -111,6 +112,37 @@ pub fn claim(tx: &mut Tx, session: &SessionId) -> Result<Option<Publication>> {
     }
 }
 
+/// Sets a publication aside for a person. One that the agent asked for needs an approval, of exactly its frozen work.
+pub fn hold(tx: &mut Tx, mut publication: Publication, why: Problem) -> Result<()> {
+    let Publication { id, session_id, turn_id, title, notes, .. } = publication.clone();
+    if open(tx, &session_id)?.iter().all(|open| open.id != id) {
+        return Ok(());
+    }
+    if let Some(turn_id) = turn_id {
+        let arguments = json!({ "action": "publish", "title": title, "frozen": notes.frozen });
+        let wait = NewWait {
+            turn: TurnRef { session_id, turn_id },
+            call: ToolCall { call_id: id.to_string(), tool: "github_publish".into(), arguments },
+            request: WaitRequest::Approval { reason: format!("Publishing needs approval: {}.", why.detail) },
+            timeout: None,
+            rule: None,
+        };
+        publication.result.approval_id = Some(waits::open(tx, &wait)?.id);
+    }
+    save(tx, Publication { status: Status::NeedsConfirmation, error: Some(why), ..publication }).map(drop)
+}
+
+/// Queues or cancels the publication that waits for this approval, if one does.
+pub(in crate::store) fn decided(tx: &mut Tx, approval: &Wait, by: &UserId) -> Result<()> {
+    let waits_for_it = |it: &Publication| it.result.approval_id.as_ref() == Some(&approval.id);
+    let Some(mut publication) = open(tx, &approval.session_id)?.into_iter().find(waits_for_it) else { return Ok(()) };
+    if approval.status != WaitStatus::Allowed {
+        return cancel(tx, publication, &format!("{by} denied its change to workflows")).map(drop);
+    }
+    publication.notes.workflows_approved = true;
+    confirm(tx, publication, by)
+}
+
 pub fn confirm(tx: &mut Tx, publication: Publication, by: &UserId) -> Result<()> {
     audit::record(tx, by, "publication.confirmed", &json!({ "publicationId": publication.id }))?;
     save(tx, Publication { status: Status::Queued, error: None, ..publication }).map(drop)
@@ -122,6 +154,11 @@ fn end(tx: &mut Tx, publication: Publication, outcome: Result<Status>) -> Result
     let ended = Publication { status, error, step: None, finished_at: Some(tx.now), ..publication };
     let turn = ended.turn_id.clone().unwrap_or_else(|| ended.id.as_str().into());
     let Some(ended) = save(tx, ended)? else { return Ok(None) };
+    ended
+        .result
+        .approval_id
+        .iter()
+        .try_for_each(|id| waits::withdraw_approval(tx, id, "the publication ended first"))?;
     let entry = Utterance { turn, role: Role::Tool, content: ended.report().into(), origin: ended.id.to_string() };
     transcript::append(tx, &ended.session_id, &entry)?;
     let details = json!({

@@ -73,6 +73,11 @@ fn withdraw(tx: &mut Tx, wait: Wait, why: &str) -> Result<()> {
     settle(tx, Wait { status, decision, response: Some(why.into()), ..wait }).map(drop)
 }
 
+pub(in crate::store) fn withdraw_approval(tx: &mut Tx, id: &WaitId, why: &str) -> Result<()> {
+    let pending = tx.first("SELECT * FROM waits WHERE id = ? AND status = 'pending'", [id], read)?;
+    pending.map_or(Ok(()), |wait| withdraw(tx, wait, why))
+}
+
 pub fn expire(tx: &mut Tx) -> Result<()> {
     let overdue = tx.all("SELECT * FROM waits WHERE status = 'pending' AND expires_at <= ?", [Time(tx.now)], read)?;
     overdue.into_iter().try_for_each(|wait| withdraw(tx, wait, "nobody responded in time"))
@@ -100,7 +105,9 @@ pub fn decide(tx: &mut Tx, id: &WaitId, decision: Decision, reason: Option<Strin
     let details = json!({ "approvalId": id, "sessionId": wait.session_id, "call": wait.call, "decision": decision, "reason": reason });
     audit::record(tx, by, "approval.decided", &details)?;
     let status = if decision == Decision::Deny { WaitStatus::Denied } else { WaitStatus::Allowed };
-    settle(tx, Wait { status, decision: Some(decision), response: reason, settled_by: Some(by.clone()), ..wait })
+    let wait =
+        settle(tx, Wait { status, decision: Some(decision), response: reason, settled_by: Some(by.clone()), ..wait })?;
+    publications::decided(tx, &wait, by).map(|()| wait)
 }
 
 pub fn may_answer(caller: &Caller, turn: &Turn) -> bool {
