@@ -10,6 +10,7 @@ mod metrics;
 pub mod model;
 mod people;
 pub mod process;
+pub mod project;
 mod runtime;
 mod server;
 mod session;
