@@ -15,6 +15,7 @@ mod operations;
 mod previews;
 mod problem;
 mod providers;
+mod publications;
 mod request;
 mod sessions;
 mod transcript;
@@ -37,6 +38,7 @@ use crate::messages::Core;
 use crate::messages::broker::BrokerMailbox;
 use crate::messages::mirror::MirrorMailbox;
 use crate::messages::pool::PoolMailbox;
+use crate::messages::publisher::PublisherMailbox;
 use crate::messages::registry::RegistryMailbox;
 use crate::messages::supervisor::Tree;
 
@@ -46,6 +48,7 @@ pub struct App {
     pub registry: Arc<dyn RegistryMailbox>,
     pub mirror: Arc<dyn MirrorMailbox>,
     pub broker: Arc<dyn BrokerMailbox>,
+    pub publisher: Arc<dyn PublisherMailbox>,
     pub pool: Arc<dyn PoolMailbox>,
     pub tree: Arc<dyn Tree>,
     pub owner: OwnerToken,
@@ -57,6 +60,7 @@ type Hangar = web::Data<App>;
 /// Every handler. The OpenAPI document is made from this list too.
 fn routes(config: &mut ServiceConfig) {
     config.configure(sessions::routes).configure(turns::routes).configure(transcript::routes);
+    config.configure(publications::routes);
     config.configure(conversation::routes).service(usage::sum_usage);
     config.configure(checkouts::routes);
     config.configure(users::routes);

@@ -46,6 +46,13 @@ pub fn lineage(connection: &Connection, turn: &TurnRef) -> Result<Vec<TurnRef>> 
     Ok(lineage)
 }
 
+/// Whether a session is the other, or was started by it, directly or not.
+pub fn is_within(connection: &Connection, session: &SessionId, other: &SessionId) -> Result<bool> {
+    let started_by = connection.first("SELECT * FROM sessions WHERE id = ?", [session], parent)?.flatten();
+    let above = started_by.map(|turn| lineage(connection, &turn)).transpose()?.unwrap_or_default();
+    Ok(session == other || above.iter().any(|turn| turn.session_id == *other))
+}
+
 fn key<'a>(caller: &'a UserId, request: Option<&'a Idempotency>) -> Key<'a> {
     Key { caller, target: "sessions", request }
 }
@@ -113,9 +120,10 @@ pub fn list(connection: &Connection, viewer: Option<&UserId>, paging: Paging) ->
     page(connection, &sql, (paging.after.unwrap_or(i64::MAX), viewer), paging, read)
 }
 
-/// The sessions that need an actor: those with a turn that has not ended, and those being deleted.
+/// The sessions that need an actor: those with a turn that has not ended or work to freeze, and those being deleted.
 pub fn with_work(connection: &Connection) -> Result<Vec<SessionId>> {
     let sql = "SELECT session_id FROM turns INDEXED BY turns_open WHERE NOT mirrored AND finished_at IS NULL
+               UNION SELECT session_id FROM publications WHERE finished_at IS NULL AND step = 'freeze'
                UNION SELECT id FROM sessions WHERE deleting";
     connection.all(sql, [], |row| row.get(0))
 }

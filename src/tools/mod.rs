@@ -11,6 +11,7 @@ mod external;
 mod fs;
 mod gate;
 mod github_identity;
+pub mod github_publish;
 pub mod hooks;
 pub mod host;
 mod http_tool;

@@ -11,6 +11,7 @@ pub mod model;
 mod people;
 pub mod process;
 pub mod project;
+pub mod publications;
 mod runtime;
 mod server;
 mod session;
