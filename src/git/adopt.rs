@@ -40,7 +40,7 @@ impl Repo {
         let (from, to) = (from.clone(), to.clone());
         self.in_checkout(move |repo, dot_git| {
             let head = dot_git.head()?;
-            if head.commit == to || head.commit != from {
+            if head.commit == to || head.commit != from || dot_git.is_midway() {
                 return Ok(head.commit == to);
             }
             dot_git.receive("index", &repo.own.join("index"))?;

@@ -14,8 +14,6 @@ use crate::records::{Frozen, ObjectId};
 /// Compares a submodule's commit, and never looks inside it.
 pub const SUBMODULES_BY_COMMIT: &str = "--ignore-submodules=dirty";
 
-const UNFINISHED: [&str; 5] = ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply"];
-
 impl Repo {
     pub async fn freeze(&self) -> Result<Frozen> {
         let held = self.lock().await;
@@ -24,7 +22,7 @@ impl Repo {
     }
 
     pub(super) async fn require_settled(&self) -> Result<()> {
-        match self.in_checkout(|_, dot_git| Ok(UNFINISHED.iter().any(|name| dot_git.has(name)))).await? {
+        match self.in_checkout(|_, dot_git| Ok(dot_git.is_midway())).await? {
             true => Err(Code::CheckoutUnusable
                 .because("a merge, rebase, revert or cherry-pick is under way in the checkout")
                 .hint("Finish or abort it, then try again.")),

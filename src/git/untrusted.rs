@@ -55,6 +55,13 @@ impl DotGit {
         self.0.exists(name)
     }
 
+    /// Whether a merge or the like is under way, whose state is in the index.
+    pub fn is_midway(&self) -> bool {
+        ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply"]
+            .iter()
+            .any(|name| self.has(name))
+    }
+
     pub fn head(&self) -> io::Result<Head> {
         let broken = || io::Error::other("HEAD names no commit");
         let head = self.text("HEAD")?.ok_or_else(broken)?;

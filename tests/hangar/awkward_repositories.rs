@@ -6,7 +6,7 @@ use std::os::unix::fs::symlink;
 use serde_json::json;
 
 use crate::support::github::{Fault, git};
-use crate::support::project::{APP, Project, branch_of, shell};
+use crate::support::project::{APP, Project, shell};
 
 const LFS_RULE: (&str, &str) = (".gitattributes", "*.bin filter=lfs -text\n");
 
@@ -46,7 +46,7 @@ async fn the_default_branch_need_not_be_main_and_one_may_be_called_hangar() {
     for (base, expected, content) in [(None, "trunk", "trunk"), (Some("hangar"), "hangar", "other")] {
         let session = project.session_with(json!({ "repository": APP, "base": base })).await;
         assert_eq!(shell(&session.workspace, "cat a; touch b"), content);
-        assert!(branch_of(&session).starts_with("hangar-"));
+        assert!(session.branch_name().starts_with("hangar-"));
         project.published(&session).await;
         assert_eq!(project.github().pulls(APP).last().unwrap()["base"]["ref"], expected);
     }

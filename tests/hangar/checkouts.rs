@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::json;
 
 use crate::support::github::{Fault, git};
-use crate::support::project::{APP, Project, branch_of, shell};
+use crate::support::project::{APP, Project, shell};
 
 const FILES: &[(&str, &str)] = &[("a.txt", "one\n"), ("b.txt", "two\n"), (".gitignore", "*.log\n")];
 
@@ -22,8 +22,8 @@ async fn each_session_has_its_own_branch_and_the_second_fetches_nothing() {
     let second = project.open().await;
 
     assert_eq!(fetches(), 1);
-    assert!(branch_of(&first).starts_with("hangar/fix-the-login-page-"));
-    assert_eq!(project.get(&second.path("")).await.json()["workspace"]["branch"], branch_of(&second));
+    assert!(first.branch_name().starts_with("hangar/fix-the-login-page-"));
+    assert_eq!(project.get(&second.path("")).await.json()["workspace"]["branch"], second.branch_name());
     assert_eq!(first.output_of("git status --short && git fsck && echo x >a.txt && git commit -qam x").await, "");
     assert_eq!(second.output_of("git log --oneline | wc -l; cat a.txt").await, "1\none");
     project.site.assert_in_no_file(&project.github().issued_tokens()[0]);
@@ -50,7 +50,7 @@ async fn the_agents_list_says_who_may_open_what() {
     project.0.site.reconfigure(json!({ "agents": { "defaults": { "repositories": ["ACME/*"] } } }));
     project.0.restart().await;
 
-    guest.at(&project.url()).session_with(json!({ "repository": APP })).await;
+    project.person("gil", "guest").await.api.session_with(json!({ "repository": APP })).await;
     project.post("/v1/sessions", json!({ "repository": "other/app" })).await.problem(403, "REPOSITORY_NOT_ALLOWED");
     for body in [
         json!({ "repository": "acme/../other/app" }),

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::PROVIDER_KEY;
-use crate::support::project::{APP, Project, branch_of, propose, shell};
+use crate::support::project::{APP, Project, propose, shell};
 
 #[tokio::test]
 async fn hooks_settings_and_filters_in_the_checkout_are_ignored() {
@@ -11,7 +11,7 @@ async fn hooks_settings_and_filters_in_the_checkout_are_ignored() {
     project.github().private_repository("acme/decoy", &["alice"]);
     let (session, origin) = (project.open().await, project.github().origin());
     // The mark is in the checkout, where even a fenced-in git could leave it.
-    let (branch, mark) = (branch_of(&session), session.workspace.join(".git/ran"));
+    let (branch, mark) = (session.branch_name(), session.workspace.join(".git/ran"));
     let script = format!(
         r#"trap=$PWD/.git/trap; printf '#!/bin/sh\ntouch {mark}\n' >$trap; chmod +x $trap
            git init -q sub; echo 1 >sub/f; git -C sub add f; git -C sub commit -qm x; git add sub 2>/dev/null; git commit -qm sub
@@ -72,7 +72,6 @@ async fn another_repository_cannot_be_read_or_drawn_in() {
         format!("echo {their_git} >.git/commondir; {point}"),
         format!("rm -rf .git; ln -s {their_git} .git"),
         format!("rm -rf .git; echo gitdir: {their_git} >.git"),
-        format!("mkdir sub; echo gitdir: {their_git} >sub/.git; echo 'path = sub' >.gitmodules"),
         "rm .git/HEAD; mkfifo .git/HEAD".into(),
     ] {
         let session = project.open().await;
@@ -80,6 +79,11 @@ async fn another_repository_cannot_be_read_or_drawn_in() {
         project.get(&session.path("/diff")).await.problem(409, "CHECKOUT_UNUSABLE");
         project.refused(&session, "CHECKOUT_UNUSABLE").await;
     }
+
+    let submodule = format!("mkdir sub; echo gitdir: {their_git} >sub/.git; echo 'path = sub' >.gitmodules");
+    shell(&session.workspace, &format!("{submodule}; ln -s {} link", other.workspace.join("plans").display()));
+    let diff = project.get(&session.path("/diff")).await.text;
+    assert!(diff.contains("/plans") && !diff.contains(&hidden) && !diff.contains("hidden"), "{diff}");
 }
 
 #[tokio::test]

@@ -6,10 +6,8 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use super::github::git;
+pub use super::publications::APP;
 use super::{Api, GitHub, Hangar, Session, Site, text};
-
-pub const APP: &str = "acme/app";
 
 pub struct Project(pub Hangar);
 
@@ -59,7 +57,7 @@ impl Project {
     pub async fn published(&self, session: &Session) -> String {
         let publication = propose(self, session).await;
         assert_eq!(publication["status"], "published", "{publication}");
-        let head = self.github().git(APP, &["rev-parse", &branch_of(session)]);
+        let head = self.github().git(APP, &["rev-parse", &session.branch_name()]);
         assert_eq!(publication["headCommit"], head);
         head
     }
@@ -76,10 +74,6 @@ impl Project {
 
 pub async fn propose(api: &Api, session: &Session) -> Value {
     api.post(&session.path("/publications?wait=true"), json!({ "title": "A change" })).await.expect(200)
-}
-
-pub fn branch_of(session: &Session) -> String {
-    git(&session.workspace, &["symbolic-ref", "--short", "HEAD"])
 }
 
 /// Runs a script in a folder with no confinement, as a person at the machine would.
