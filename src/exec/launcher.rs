@@ -8,6 +8,7 @@ use async_trait::async_trait;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::error::Result;
+use crate::github::Credential;
 use crate::records::SessionId;
 use crate::secret::Secret;
 
@@ -27,8 +28,11 @@ pub struct Launch {
     pub script: String,
     pub session: SessionId,
     pub workspace: PathBuf,
+    /// The store from which the workspace's git borrows objects. It can be read, and never written.
+    pub mirror: Option<PathBuf>,
     pub standing: Standing,
-    /// Over the launcher's own.
+    pub github: Option<Credential>,
+    /// From the configuration. A launcher reads them through [`Self::environment`].
     pub variables: BTreeMap<String, Secret>,
     pub readable: Vec<PathBuf>,
     pub writable: Vec<PathBuf>,

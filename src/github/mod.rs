@@ -9,8 +9,11 @@ mod managed;
 mod memo;
 mod native;
 mod oauth;
+mod previews;
 mod profile;
+pub mod pulls;
 mod refresh;
+pub mod repositories;
 mod sign_in;
 mod status;
 
@@ -27,12 +30,13 @@ pub use credential::{Credential, Pinned, Publisher, Verified};
 pub use managed::Hold;
 use managed::Managed;
 use oauth::Holder;
+pub use previews::{FoundRepository, Preview};
 pub use sign_in::{Connect, Flow};
 
 use crate::config::{Config, GithubHost, StateDir};
 use crate::error::{Code, OrProblem, Result};
 use crate::net::GuardedClient;
-use crate::records::{AgentId, ConnectionScope, ConnectionSlot, GithubAccount, GithubConnection, UserId};
+use crate::records::{AgentId, ConnectionId, ConnectionScope, ConnectionSlot, GithubAccount, GithubConnection, UserId};
 use crate::secret::{Secret, Secrets};
 use crate::store::{Job, Tx};
 use crate::vault::Vault;
@@ -63,6 +67,7 @@ struct Shared {
     connections: RwLock<HashMap<ConnectionSlot, Arc<Managed>>>,
     native: native::Native,
     holders: memo::Memo<Holder, Fault>,
+    previews: memo::Memo<Preview, Fault>,
     sign_ins: sign_in::SignIns,
     changes: watch::Sender<()>,
     /// A refresh may have become due.
@@ -109,6 +114,7 @@ impl Github {
             connections: RwLock::default(),
             native: Default::default(),
             holders: Default::default(),
+            previews: Default::default(),
             sign_ins: Default::default(),
             changes: watch::Sender::new(()),
             wake: Arc::default(),
@@ -123,6 +129,11 @@ impl Github {
             match profile::read(&managed.folder) {
                 Ok(token) => managed.mask(&token, &github.0.setup.secrets),
                 Err(problem) => github.note(&managed, Err(problem)),
+            }
+            for sealed in record.refresh.iter().flat_map(|grant| grant.token.iter().chain(&grant.undelivered)) {
+                if let Err(problem) = github.unseal(&managed, sealed) {
+                    tracing::error!(%problem, hint = problem.hint, "cannot refresh a GitHub connection");
+                }
             }
             github.0.connections.write().insert(record.slot, managed);
         }
@@ -141,6 +152,11 @@ impl Github {
     /// The account that a person has proved to be theirs.
     pub fn account_of(&self, person: &UserId) -> Option<GithubAccount> {
         Some(self.selection(&ConnectionScope::Personal(person.clone()))?.managed?.record().account)
+    }
+
+    /// It changes when the person connects again.
+    pub fn connection_of(&self, person: &UserId) -> Option<ConnectionId> {
+        Some(self.selection(&ConnectionScope::Personal(person.clone()))?.managed?.record().id)
     }
 
     /// Where several people have proved the same account, the first to do so.
@@ -177,12 +193,12 @@ impl Github {
     }
 
     fn select(&self, slot: ConnectionSlot, managed: Option<Arc<Managed>>) {
-        match managed {
+        let old = match managed {
             Some(managed) => self.0.connections.write().insert(slot, managed),
             None => self.0.connections.write().remove(&slot),
         };
+        old.inspect(|old| old.state.send_modify(|state| state.retired = true));
         self.forget_lookups();
-        self.0.native.finding.lock().take();
         self.0.wake.notify_one();
         self.0.reselected.notify_one();
         self.announce();

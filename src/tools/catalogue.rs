@@ -7,6 +7,7 @@ use strum::VariantNames;
 
 use super::code_mode::RunCode;
 use super::exec::Exec;
+use super::github_identity::IdentityStatus;
 use super::http_tool::HttpTool;
 use super::jobs::Jobs;
 use super::process::Process;
@@ -17,7 +18,7 @@ use crate::error::{Code, Result};
 use crate::records::SessionId;
 
 /// The tools that the gate makes for each turn.
-const OF_THE_GATE: [&str; 3] = ["ask_user", "session_status", "sessions_spawn"];
+const OF_THE_GATE: [&str; 4] = ["ask_user", "github_publish", "session_status", "sessions_spawn"];
 
 pub struct Toolbox {
     /// In the order that the model sees them.
@@ -33,6 +34,7 @@ impl Toolbox {
         built_in.push(Rc::new(Exec::new(config, state, jobs.clone())));
         built_in.push(Rc::new(Process::new(jobs)));
         built_in.push(Rc::new(WebFetch::default()));
+        built_in.push(Rc::new(IdentityStatus::default()));
 
         built_in.extend(search::tools());
         built_in.push(Rc::new(RunCode::default()));

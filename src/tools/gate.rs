@@ -10,6 +10,7 @@ use tokio::sync::RwLock;
 use tokio_util::sync::CancellationToken;
 
 use super::ask_user::AskUser;
+use super::github_publish::GithubPublish;
 use super::hooks;
 use super::host::{Host, report};
 use super::loops::{History, Signature, Verdict};
@@ -49,6 +50,7 @@ impl TurnGate {
         tools.push(Rc::new(AskUser::new(host.clone())));
         tools.push(Rc::new(SessionStatus::new(host.clone())));
         tools.push(Rc::new(SessionsSpawn::new(host.clone())));
+        tools.extend(GithubPublish::offered(host.clone()).await);
         let policy = Policy { layers: &turn.layers(), turn: choice, sender_is_owner: turn.sender.is_owner() };
         tools.retain(|tool| {
             policy.permits(tool.spec()) && (!turn.requires_sandbox() || policy::suits_sandbox(tool.spec()))
@@ -173,7 +175,8 @@ impl TurnGate {
         let TurnContext { session, sender, secrets, .. } = &self.turn;
         let rule = |subject, launcher, lasts_the_session| {
             let workspace = &session.workspace;
-            let repository = (workspace.kind != WorkspaceKind::Private).then(|| workspace.path.display().to_string());
+            let folder = (workspace.kind == WorkspaceKind::InPlace).then(|| workspace.path.display().to_string());
+            let repository = workspace.checkout.clone().map_or(folder, |it| it.repository.or(it.source));
             let (tool, agent, role) = (call.tool.clone(), session.agent.clone(), sender.role.clone());
             ProposedRule {
                 scope: RuleScope { tool, subject: secrets.mask(subject), agent, repository, launcher, role },

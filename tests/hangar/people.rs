@@ -13,13 +13,21 @@ const NEEDS: &str = "
     see        GET /v1/sessions, GET /v1/sessions/*, GET /v1/sessions/*/turns, GET /v1/sessions/*/turns/*, GET /v1/search
     see        GET /v1/sessions/*/transcript, GET /v1/sessions/*/export, GET /v1/sessions/*/events, GET /v1/sessions/*/members
     see        GET /v1/approvals, GET /v1/approvals/*, GET /v1/questions, GET /v1/questions/*
+    see        GET /v1/sessions/*/publications, GET /v1/publications/*
+    full-write POST /v1/publications/*/confirm
+    write      POST /v1/sessions/*/publications, POST /v1/publications/*/cancel, PATCH /v1/publications/*/pull-request
+    full-write GET /v1/publications/*/pull-request, POST /v1/publications/*/ready, POST /v1/publications/*/merge, POST /v1/publications/*/close
+    signed-in  GET /v1/me/credit, PUT /v1/me/credit
+    see        GET /v1/sessions/*/changes, GET /v1/sessions/*/diff
+    write      POST /v1/sessions/*/sync
     read       GET /v1/users, GET /v1/usage, GET /v1/providers
     admin      GET /v1/auth-profiles, PUT /v1/auth-profiles/*, DELETE /v1/auth-profiles/*
     write      GET /v1/sessions/*/files/*
     write      POST /v1/sessions/*/compact, POST /v1/sessions/*/btw
     write      POST /v1/sessions, DELETE /v1/sessions/*, POST /v1/sessions/*/turns, POST /v1/sessions/*/turns/*/cancel
     write      POST /v1/sessions/*/abort, PUT /v1/sessions/*/members/*, DELETE /v1/sessions/*/members/*, POST /v1/questions/*/answer
-    see        GET /v1/github/status
+    see        GET /v1/github/status, GET /v1/github/repositories/*/*/issues/*
+    full-write GET /v1/github/repositories
     write      POST /v1/github/connections, DELETE /v1/github/connections, GET /v1/github/connections/*
     write      POST /v1/github/connections/*/cancel
     approvals  POST /v1/approvals/*/decision, GET /v1/approval-rules, DELETE /v1/approval-rules/*
@@ -31,8 +39,8 @@ const ROLES: [(&str, &str); 5] = [
     ("monitor", "metrics"),
     ("viewer", "metrics see read"),
     ("guest", "see write"),
-    ("maintainer", "metrics see read write approvals"),
-    ("admin", "metrics see read write approvals admin"),
+    ("maintainer", "metrics see read write full-write approvals"),
+    ("admin", "metrics see read write full-write approvals admin"),
 ];
 
 fn need_of(route: &str) -> &'static str {

@@ -12,7 +12,7 @@ use crate::records::{
     WaitStatus, WaitingOn,
 };
 use crate::store::columns::{Fetch, Json, Time};
-use crate::store::{Tx, audit, events, rules, sessions, turns};
+use crate::store::{Tx, audit, events, publications, rules, sessions, turns};
 
 #[derive(Clone)]
 pub struct NewWait {
@@ -73,6 +73,11 @@ fn withdraw(tx: &mut Tx, wait: Wait, why: &str) -> Result<()> {
     settle(tx, Wait { status, decision, response: Some(why.into()), ..wait }).map(drop)
 }
 
+pub(in crate::store) fn withdraw_approval(tx: &mut Tx, id: &WaitId, why: &str) -> Result<()> {
+    let pending = tx.first("SELECT * FROM waits WHERE id = ? AND status = 'pending'", [id], read)?;
+    pending.map_or(Ok(()), |wait| withdraw(tx, wait, why))
+}
+
 pub fn expire(tx: &mut Tx) -> Result<()> {
     let overdue = tx.all("SELECT * FROM waits WHERE status = 'pending' AND expires_at <= ?", [Time(tx.now)], read)?;
     overdue.into_iter().try_for_each(|wait| withdraw(tx, wait, "nobody responded in time"))
@@ -100,7 +105,9 @@ pub fn decide(tx: &mut Tx, id: &WaitId, decision: Decision, reason: Option<Strin
     let details = json!({ "approvalId": id, "sessionId": wait.session_id, "call": wait.call, "decision": decision, "reason": reason });
     audit::record(tx, by, "approval.decided", &details)?;
     let status = if decision == Decision::Deny { WaitStatus::Denied } else { WaitStatus::Allowed };
-    settle(tx, Wait { status, decision: Some(decision), response: reason, settled_by: Some(by.clone()), ..wait })
+    let wait =
+        settle(tx, Wait { status, decision: Some(decision), response: reason, settled_by: Some(by.clone()), ..wait })?;
+    publications::decided(tx, &wait, by).map(|()| wait)
 }
 
 pub fn may_answer(caller: &Caller, turn: &Turn) -> bool {
@@ -143,7 +150,11 @@ pub(in crate::store) fn close_for(tx: &mut Tx, ended: &Turn) -> Result<()> {
     let Some(wait) = tx.first(sql, [&ended.id], read)? else { return Ok(()) };
     match (ended.status, &ended.error) {
         (TurnStatus::Completed, _) => {
-            settle(tx, Wait { status: WaitStatus::Answered, response: Some(ended.text.clone()), ..wait }).map(drop)
+            let mut answer = ended.text.clone();
+            if publications::next_to_freeze(tx, &ended.session_id)?.is_some() {
+                answer += &format!("\n\n[The child, {}, is now publishing its work.]", ended.session_id);
+            }
+            settle(tx, Wait { status: WaitStatus::Answered, response: Some(answer), ..wait }).map(drop)
         }
         (_, Some(problem)) => withdraw(tx, wait, &problem.detail),
         (_, None) => withdraw(tx, wait, "it was aborted"),

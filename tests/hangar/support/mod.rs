@@ -3,12 +3,15 @@
 mod actors;
 mod api;
 mod commands;
+mod connections;
 mod events;
 pub mod github;
 mod metrics;
 pub mod model;
 mod people;
 pub mod process;
+pub mod project;
+pub mod publications;
 mod runtime;
 mod server;
 mod session;
@@ -17,6 +20,7 @@ mod tap;
 mod wait;
 
 pub use api::{Api, text};
+pub use connections::CONNECTIONS;
 pub use events::{Event, Events, deltas, stored_ids};
 pub use github::GitHub;
 pub use model::{Model, Reply};
