@@ -50,10 +50,7 @@ async fn main() -> Outcome {
     let cache = StateDir::open(Some(Path::new(env!("CARGO_MANIFEST_DIR")).join("target/tmp/runtime")))?;
     let provider =
         json!({ "baseUrl": model.base_url(), "api": "openai-completions", "request": { "allowPrivateNetwork": true } });
-    // Otherwise Hangar would check your own `gh` login with the real GitHub.
-    let github = github::GitHub::start();
     let config = json!({
-        "gateway": { "github": { "endpoints": github.endpoints() } },
         "agents": { "defaults": { "model": "script/tour" } },
         "models": { "providers": { "script": provider } },
         "gateway": { "github": { "endpoints": github.endpoints() } },

@@ -77,7 +77,6 @@ impl Run {
             repository: self.repo.clone(),
             base: self.base.clone(),
             workspace_path: here.or_problem(Code::WorkspaceRefused, "cannot find the current folder")?,
-            ..NewSession::default()
         };
         let progress = self.repo.as_ref().map(|repository| {
             // It draws only on a terminal.
