@@ -12,8 +12,8 @@ use super::connection::Connection;
 use super::provider::Upstream;
 use super::refusal;
 use crate::config::{COPILOT, ModelEntry, Provider};
-use crate::error::{Code, OrProblem, Result};
-use crate::net::GuardedClient;
+use crate::error::{Code, Result};
+use crate::net::{GuardedClient, body_past};
 use crate::records::OfferedModel;
 
 const LARGEST_LIST: usize = 8 << 20;
@@ -38,14 +38,11 @@ pub async fn of_subscription(connection: &Connection, auth: &Auth) -> Result<Vec
 /// Every API lists its models as `data[].id`. The configuration adds their names and limits.
 pub async fn of_provider(client: &GuardedClient, id: &str, provider: &Arc<Provider>) -> Result<Vec<OfferedModel>> {
     let upstream = Upstream::new(id, provider);
-    let mut response = upstream.send(client, Method::GET, "models", HeaderMap::new(), Bytes::new()).await?;
+    let response = upstream.send(client, Method::GET, "models", HeaderMap::new(), Bytes::new()).await?;
     let no_list = format!("the provider {id} gave no list of models");
-    let mut body = Vec::new();
-    while body.len() < LARGEST_LIST
-        && let Some(chunk) = response.chunk().await.or_problem(Code::ProviderError, &no_list)?
-    {
-        body.extend(chunk);
-    }
+    let body = body_past(LARGEST_LIST, response)
+        .await
+        .map_err(|why| Code::ProviderError.because(format!("{no_list}: {why}")))?;
     let listed: Value = serde_json::from_slice(&body).unwrap_or_default();
     let models = listed["data"].as_array().ok_or_else(|| Code::ProviderError.because(no_list))?;
     let offered = models.iter().filter_map(|model| model["id"].as_str()).map(|model| {

@@ -114,6 +114,18 @@ fn uses_operator_proxy(url: &Url) -> bool {
         && url.origin().ascii_serialization().parse().is_ok_and(|origin| OPERATOR_PROXY.intercept(&origin).is_some())
 }
 
+/// Reads a body until it ends or is longer than `limit`.
+pub async fn body_past(limit: usize, mut response: Response) -> Result<Vec<u8>, String> {
+    let mut body = Vec::new();
+    let broken = |error: reqwest::Error| format!("the answer broke off: {}", root_cause(&error.without_url()));
+    while body.len() <= limit
+        && let Some(chunk) = response.chunk().await.map_err(broken)?
+    {
+        body.extend_from_slice(&chunk);
+    }
+    Ok(body)
+}
+
 /// Where to go next. A redirect that would turn a POST into a GET is left for the caller to see.
 pub fn redirection(method: &Method, response: &Response) -> Option<Url> {
     let keeps_method = matches!(response.status(), StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT);

@@ -1,6 +1,5 @@
 //! What the operator's additions have in common: how far they reach, when they ask, and how much they may say.
 
-use reqwest::Response;
 use serde_json::Value;
 
 use super::{Clearance, Remember};
@@ -20,18 +19,6 @@ pub fn clearance(require_approval: bool, name: &str, arguments: &Value) -> Clear
     }
     let remember = Remember::IfAlways { subject: format!("{name} {arguments}"), launcher: "external".into() };
     Clearance::Ask { reason: format!("The configuration requires approval for {name}."), remember }
-}
-
-/// Reads a body until it ends or is longer than `limit`.
-pub async fn body_past(limit: usize, mut response: Response) -> Result<Vec<u8>, String> {
-    let mut body = Vec::new();
-    let broken = |error: reqwest::Error| format!("the answer broke off: {}", error.without_url());
-    while body.len() <= limit
-        && let Some(chunk) = response.chunk().await.map_err(broken)?
-    {
-        body.extend_from_slice(&chunk);
-    }
-    Ok(body)
 }
 
 pub fn clipped(text: String, secrets: &Secrets) -> String {

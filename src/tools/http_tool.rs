@@ -10,7 +10,7 @@ use url::Url;
 use super::external::{self, RESULT_BYTES};
 use super::{Call, Clearance, Effect, Group, Tool, ToolError, ToolResult, ToolSpec, TurnContext};
 use crate::config::{HttpMethod, HttpToolSettings, Seconds};
-use crate::net::Outbound;
+use crate::net::{Outbound, body_past};
 
 const PATIENCE: Seconds = Seconds::of(30);
 
@@ -99,7 +99,7 @@ impl Tool for HttpTool {
         let exchange = async {
             let response = call.turn.client.send(self.request(&arguments)?).await?;
             let status = response.status();
-            Ok::<_, ToolError>((status, external::body_past(RESULT_BYTES, response).await?))
+            Ok::<_, ToolError>((status, body_past(RESULT_BYTES, response).await?))
         };
         let patience = self.settings.timeout_seconds.unwrap_or(PATIENCE).0;
         let late =

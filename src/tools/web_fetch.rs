@@ -15,8 +15,8 @@ use super::page_text::{self, Kind};
 use super::{Call, Clearance, Effect, Group, Remember, Tool, ToolError, ToolResult, ToolSpec, TurnContext};
 use super::{arguments, blocking};
 use crate::config::ExecMode;
-use crate::error::{Code, Problem, root_cause};
-use crate::net::{MOST_REDIRECTS, Outbound, Reach, redirection};
+use crate::error::{Code, Problem};
+use crate::net::{MOST_REDIRECTS, Outbound, Reach, body_past, redirection};
 
 const LARGEST_BODY: usize = 2 << 20;
 const LONGEST_URL: usize = 8000;
@@ -99,18 +99,11 @@ fn explain(problem: Problem) -> ToolError {
 }
 
 async fn fetch(turn: &TurnContext, url: Url, offset: usize) -> ToolResult {
-    let mut response = follow(turn, &url).await?;
+    let response = follow(turn, &url).await?;
     let (status, source) = (response.status(), response.url().clone());
     let content_type = response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
     let content_type = content_type.unwrap_or_default().to_ascii_lowercase();
-    let broken = |error| format!("The download broke off: {}. Try again.", root_cause(&error));
-    let mut body = Vec::new();
-    while body.len() <= LARGEST_BODY
-        && let Some(chunk) = response.chunk().await.map_err(broken)?
-    {
-        body.extend(chunk);
-    }
-    drop(response);
+    let body = body_past(LARGEST_BODY, response).await.map_err(|why| format!("Try again: {why}."))?;
 
     let (secrets, unfinished) = (turn.secrets.clone(), body.len() > LARGEST_BODY);
     let text = blocking::run(move |stop| {

@@ -12,7 +12,7 @@ use super::api::{self, Dialect};
 use super::reply::Reply;
 use crate::config::Provider;
 use crate::error::{Code, Problem};
-use crate::net::{GuardedClient, Outbound, Reach};
+use crate::net::{GuardedClient, Outbound, Reach, body_past};
 use crate::secret::Secrets;
 
 /// Before each retry, unless the provider asks for another.
@@ -122,14 +122,9 @@ impl Upstream {
         Outbound { method, url: api::url(provider, resource), reach, headers, credentials, body }
     }
 
-    async fn refused(&self, mut response: Response) -> Refusal {
+    async fn refused(&self, response: Response) -> Refusal {
         let (status, wait) = (response.status(), retry_after(response.headers()));
-        let mut body = Vec::new();
-        while body.len() < ERROR_BYTES_READ
-            && let Ok(Some(chunk)) = response.chunk().await
-        {
-            body.extend(chunk);
-        }
+        let body = body_past(ERROR_BYTES_READ, response).await.unwrap_or_default();
         let parsed = serde_json::from_slice::<Value>(&body).ok();
         // Written out again, since JSON has more than one way to spell a key.
         let body = parsed.as_ref().map_or_else(|| String::from_utf8_lossy(&body).into_owned(), Value::to_string);

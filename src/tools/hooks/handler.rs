@@ -8,7 +8,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
 
 use crate::config::{Endpoint, Hook, Program, Remote, Seconds};
-use crate::net::Outbound;
+use crate::net::{Outbound, body_past};
 use crate::signature::SigningKey;
 use crate::tools::program::{self, Started};
 use crate::tools::{TurnContext, external};
@@ -89,7 +89,7 @@ async fn post(hook: &Hook, remote: Remote<'_>, turn: &TurnContext, event: &str) 
     };
     let response = turn.client.send(request).await.map_err(|problem| problem.detail)?;
     match response.status() {
-        status if status.is_success() => external::body_past(ANSWER_BYTES, response).await,
+        status if status.is_success() => body_past(ANSWER_BYTES, response).await,
         status => Err(format!("it answered HTTP {status}")),
     }
 }
