@@ -44,8 +44,8 @@ pub fn choose(
         link.is_some_and(|folder| folder.starts_with(&path)) || target.starts_with(&path) || path.starts_with(target)
     };
     let agents = config.agents.ids();
-    let mut homes = agents.iter().flat_map(|id| config.agents.get(id)).map(|agent| agent.copilot_home(state));
-    if overlaps(state.root()) || homes.any(|home| overlaps(&home)) {
+    let homes = agents.iter().flat_map(|id| config.agents.get(id)).map(|agent| agent.copilot_home(state));
+    if overlaps(state.root()) || homes.chain(state.turn_homes()).any(|home| overlaps(&home)) {
         return Err(refused("holds Hangar's state"));
     }
     if config.source.as_deref().is_some_and(overlaps) {

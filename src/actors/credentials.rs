@@ -4,6 +4,7 @@ use crate::config::{Agent, ModelChoice};
 use crate::copilot::auth::{self, Auth, Source, Wishes};
 use crate::copilot::process::ProcessSpec;
 use crate::error::{Code, Problem, Result};
+use crate::files::off_thread;
 use crate::messages::Core;
 use crate::records::{AuthChoice, AuthProfileId, ConnectionScope, TurnSettings, TurnToken};
 use crate::secret::{Secret, digest};
@@ -16,6 +17,10 @@ pub async fn for_model(
     settings: &TurnSettings,
     model: &ModelChoice,
 ) -> Result<ProcessSpec> {
+    if let Some(home) = settings.copilot_home.clone() {
+        let state = core.state.clone();
+        off_thread(move || state.note_turn_home(&home)).await?;
+    }
     match model.provider {
         Some(_) => Ok(offline(core, agent, settings)),
         None => subscribed(core, agent, settings).await,

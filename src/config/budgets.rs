@@ -59,6 +59,10 @@ impl Budget {
         only.as_ref().is_none_or(|ids| ids.iter().any(|id| id == payer.id(*per))).then_some(*per)
     }
 
+    pub fn limits_dollars_of(&self, payer: &Payer) -> bool {
+        self.0.cost_usd.is_some() && self.account(payer).is_some()
+    }
+
     /// The first day that counts. None where all do.
     pub fn since(&self, today: Date) -> Option<Date> {
         match self.0.period {

@@ -74,6 +74,11 @@ impl ModelChoice {
         self.provider.is_none() || self.model.input.iter().any(|kind| kind == "image")
     }
 
+    /// Whether Copilot chooses the model, for each prompt.
+    pub fn is_routed(&self) -> bool {
+        self.provider.is_none() && self.model.id == "auto"
+    }
+
     /// Changes with anything that decides who gets a conversation. All of the subscription's models share one.
     pub fn fingerprint(&self) -> String {
         let Some(provider) = &self.provider else { return COPILOT.into() };

@@ -6,6 +6,9 @@ use std::path::{Path, PathBuf};
 use crate::error::{Code, OrProblem, Result};
 use crate::files;
 use crate::records::{AgentId, SessionId};
+use crate::secret::digest;
+
+const TURN_HOMES: &str = "turn-homes";
 
 #[derive(Clone, Debug)]
 pub struct StateDir(PathBuf);
@@ -66,6 +69,22 @@ impl StateDir {
     /// The home and working folder of MCP servers and hook commands.
     pub fn extensions(&self) -> PathBuf {
         self.0.join("extensions")
+    }
+
+    /// Remembers a `copilotHome` that a turn chose. Its login and conversations outlast the turn, and Hangar's process.
+    pub fn note_turn_home(&self, home: &Path) -> Result<()> {
+        let (folder, home) = (self.0.join(TURN_HOMES), home.to_string_lossy());
+        let note = folder.join(digest([&*home]));
+        if note.exists() {
+            return Ok(());
+        }
+        files::create_private_dir(&folder)?;
+        files::replace_private_file(&note, home.as_bytes())
+    }
+
+    pub fn turn_homes(&self) -> impl Iterator<Item = PathBuf> + use<> {
+        let notes = self.0.join(TURN_HOMES).read_dir().into_iter().flatten().flatten();
+        notes.flat_map(|note| std::fs::read_to_string(note.path())).map(PathBuf::from)
     }
 
     pub fn github_profiles(&self) -> PathBuf {

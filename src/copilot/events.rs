@@ -18,10 +18,10 @@ pub struct RuntimeEvent {
 #[derive(Debug, Deserialize, VariantNames)]
 #[serde(tag = "type", content = "data", rename_all_fields = "camelCase")]
 pub enum Body {
-    /// The runtime has taken a prompt into the conversation.
+    /// The runtime has taken a prompt into the conversation. Only one that it wrote itself has a source.
     #[serde(rename = "user.message")]
     #[strum(serialize = "user.message")]
-    PromptTaken {},
+    PromptTaken { source: Option<String> },
     #[serde(rename = "assistant.message_delta")]
     #[strum(serialize = "assistant.message_delta")]
     Delta { delta_content: String },
@@ -35,6 +35,10 @@ pub enum Body {
     #[serde(rename = "model.model_call_success")]
     #[strum(serialize = "model.model_call_success")]
     CallEnded { response_chunk: Value },
+    /// A diagnostic, and the only report of a call that the runtime is about to retry.
+    #[serde(rename = "model.model_call_failure")]
+    #[strum(serialize = "model.model_call_failure")]
+    CallFailed { model_call: Value },
     #[serde(rename = "ui.ephemeral_query")]
     #[strum(serialize = "ui.ephemeral_query")]
     SideProgress { chunk: Option<String>, answer: Option<String> },

@@ -1,4 +1,4 @@
-//! Names the cause when Copilot's service refuses.
+//! Names the cause when Copilot's service, or the runtime itself, refuses.
 //!
 //! The runtime gives a failed model call a status of its own. When it fails to fetch the account or its models, the
 //! status is only in the message.
@@ -9,10 +9,16 @@ use crate::error::{Code, Problem};
 /// What comes just before such a status.
 const STATUS_MARKS: [&str; 2] = ["Copilot user info: ", r#""kind":"http","status":"#];
 
-/// Leaves alone whatever is not a refusal by the subscription.
+/// Leaves alone whatever is not a refusal that it knows.
 pub fn explain(problem: Problem, status: Option<u16>, auth: &Auth) -> Problem {
     let who = match auth {
         _ if problem.code != Code::RuntimeError => return problem,
+        _ if problem.detail.contains("Output token limit")
+            && problem.detail.contains("exceeds the advertised maximum") =>
+        {
+            let hint = "Raise `maxTokens`, on the agent or the model. A Claude model needs 1025 or more, to think.";
+            return Code::InvalidRequest.because(problem.detail).hint(hint);
+        }
         Auth::Offline => return problem,
         Auth::LoggedInUser => "the logged-in user".into(),
         Auth::Token { profile_id, .. } => format!("the token {profile_id}"),

@@ -9,7 +9,7 @@ pub fn apply(params: &mut Value, agent: Agent, settings: &TurnSettings, choice: 
     let is_subscription = choice.provider.is_none();
     let effort: Option<ReasoningEffort> = settings.reasoning_effort.or(agent.reasoning_effort());
     // `auto` chooses the effort with the model, and the runtime refuses to be told one.
-    if let Some(effort) = effort.filter(|_| !(is_subscription && choice.model.id == "auto")) {
+    if let Some(effort) = effort.filter(|_| !choice.is_routed()) {
         params["reasoningEffort"] = json!(effort);
     }
     if let Some(infinite) = agent.setting(|agent| &agent.infinite_session_config) {

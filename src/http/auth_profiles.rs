@@ -9,6 +9,8 @@ use super::auth::{Allowed, to};
 use super::request::Body;
 use crate::copilot::auth;
 use crate::error::{Code, Result};
+use crate::messages::Ask;
+use crate::messages::pool::RetireProfile;
 use crate::records::{AuthProfile, AuthProfileId, NewAuthProfile, Page, Paging};
 use crate::store::auth_profiles;
 
@@ -33,7 +35,9 @@ async fn put_auth_profile(
 ) -> Result<Json<AuthProfile>> {
     let id = parse(id)?;
     let token = app.core.vault.seal(&id.purpose(), &auth::usable(&body.value.token.0, "`token`")?);
-    app.core.db.write(move |tx| auth_profiles::put(tx, id, &token, who.caller.id)).await.map(Json)
+    let profile = app.core.db.write(move |tx| auth_profiles::put(tx, id, &token, who.caller.id)).await?;
+    app.pool.ask(RetireProfile(profile.id.clone())).await?;
+    Ok(Json(profile))
 }
 
 /// List auth profiles, without their tokens
@@ -52,6 +56,8 @@ async fn list_auth_profiles(
 #[delete("/v1/auth-profiles/{id}")]
 async fn delete_auth_profile(who: Allowed<to::Administer>, app: Hangar, id: Path<String>) -> Result<HttpResponse> {
     let id = parse(id)?;
+    let retire = RetireProfile(id.clone());
     app.core.db.write(move |tx| auth_profiles::remove(tx, &id, &who.caller.id)).await?;
+    app.pool.ask(retire).await?;
     Ok(HttpResponse::NoContent().finish())
 }

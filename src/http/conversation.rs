@@ -12,6 +12,7 @@ use utoipa::ToSchema;
 use utoipa_actix_web::service_config::ServiceConfig;
 
 use super::auth::{Allowed, to};
+use super::authenticate::CutOff;
 use super::request::{Body, IdempotencyKey};
 use super::{Hangar, events};
 use crate::error::{Code, Problem, Result};
@@ -52,10 +53,11 @@ async fn compact(
     app: Hangar,
     id: Path<SessionId>,
     body: Body<NewCompaction>,
+    request: HttpRequest,
 ) -> Result<Json<Compacted>> {
     let (target, watch) = (who.writable(&app, &id).await?, app.core.streams.watch_turns(&id));
     let turn = app.registry.ask(Compact { target, idempotency: body.idempotency()? }).await?;
-    let turn = watch.until(turn, |turn| turn.status.is_final()).await;
+    let turn = CutOff::guard(&request, watch.until(turn, |turn| turn.status.is_final())).await?;
     match (turn.status, turn.compaction.clone()) {
         (TurnStatus::Completed, Some(figures)) => {
             Ok(Json(Compacted { turn_id: turn.id.clone(), figures, usage: turn.usage }))
@@ -97,7 +99,7 @@ async fn ask_aside(
     let streamed = accepts.into_iter().any(|accept| accept.to_ascii_lowercase().contains("text/event-stream"));
     loop {
         // Nothing is sent before the first reply, so that a refusal has its own status.
-        match next(&mut replies).await {
+        match CutOff::guard(&request, next(&mut replies)).await? {
             SideReply::Ended(Err(problem)) => return Err(problem),
             first if streamed => return Ok(stream_from(first, replies)),
             SideReply::Ended(Ok(answer)) => return Ok(HttpResponse::Ok().json(answer)),

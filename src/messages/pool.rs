@@ -6,7 +6,7 @@ use super::mailbox;
 use crate::copilot::lease::Lease;
 use crate::copilot::process::ProcessSpec;
 use crate::error::Result;
-use crate::records::{AgentId, ProviderOffer, SessionId};
+use crate::records::{AgentId, AuthProfileId, ProviderOffer, SessionId};
 
 /// Lends a session its seat in a process that fits. None means that the pool is full for now.
 #[derive(Message)]
@@ -21,6 +21,11 @@ pub struct Acquire {
 #[rtype("Result<()>")]
 pub struct Unload(pub SessionId);
 
+/// Ends the processes that hold a profile's token, each when its running turns have ended.
+#[derive(Message)]
+#[rtype("Result<()>")]
+pub struct RetireProfile(pub AuthProfileId);
+
 /// Succeeds if a runtime process can be started, and otherwise says why not.
 #[derive(Message)]
 #[rtype("Result<()>")]
@@ -33,4 +38,4 @@ pub struct ListOffers {
     pub agent: AgentId,
 }
 
-mailbox!(PoolMailbox: ListOffers, Acquire, Unload, CheckReady);
+mailbox!(PoolMailbox: ListOffers, Acquire, Unload, RetireProfile, CheckReady);

@@ -1,6 +1,6 @@
 //! Which tools a turn may use. Every section of the configuration, and the turn itself, can only take tools away.
 
-use super::{Effect, Group, ToolSpec};
+use super::{Effect, Group, ToolSpec, code_mode};
 use crate::config::{Profile, ToolSettings};
 use crate::records::ToolChoice;
 
@@ -45,9 +45,10 @@ fn matches_name(pattern: &str, name: &str) -> bool {
     wildmatch::WildMatch::new_case_insensitive(pattern.trim()).matches(name)
 }
 
-/// The tools that reach neither the network nor another session.
+/// The tools that reach neither the network nor another session. A script would run on the host, unconfined.
 pub fn suits_sandbox(tool: &ToolSpec) -> bool {
-    !matches!(tool.group, Group::Web | Group::External) && tool.name != "sessions_spawn"
+    !matches!(tool.group, Group::Web | Group::External)
+        && !["sessions_spawn", code_mode::NAME].contains(&tool.name.as_str())
 }
 
 #[cfg(test)]

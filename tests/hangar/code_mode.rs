@@ -63,3 +63,12 @@ async fn a_call_from_a_script_waits_for_approval_like_any_other() {
     assert_eq!(turn.decide("allow-once").await.text(), "done");
     assert!(session.workspace.join("made").exists());
 }
+
+#[tokio::test]
+async fn a_guest_runs_no_script_on_the_host() {
+    let hangar = Hangar::configured(json!({ "tools": { "codeMode": { "enabled": true } } })).await;
+    let (guest, script) = (hangar.person("Gus", "guest").await.api, json!({ "code": "return 6 * 7" }));
+
+    assert_eq!(hangar.session().await.result_of("run_code", script.clone()).await, "42");
+    assert!(guest.session().await.result_of("run_code", script).await.contains("run_code"));
+}

@@ -45,6 +45,27 @@ async fn a_command_cannot_reach_hangar_or_another_session_even_inside_a_readable
 }
 
 #[tokio::test]
+async fn a_turns_copilot_home_stays_closed_to_commands_and_workspaces() {
+    let site = Site::for_commands();
+    let (login, notes) = (site.write("open/ada/login", "token"), site.write("open/notes", "notes"));
+    let agents = json!({ "entries": { "other": { "workspace": site.folder("work") } } });
+    let tools = json!({ "exec": { "readable": [site.path("open")] } });
+    let mut hangar = site.config(json!({ "agents": agents, "tools": tools })).serve().await;
+    let session = hangar.session().await;
+    let at_home = |home| json!({ "prompt": "hi", "copilotHome": hangar.site.folder(home) });
+    hangar.post(&session.path("/turns"), at_home("work/ada")).await.problem(400, "INVALID_REQUEST");
+
+    session.submit_with(at_home("open/ada")).await.ended().await.is("completed");
+    hangar.restart().await;
+
+    let other = hangar.session().await;
+    assert_eq!(other.output_of(&format!("cat {}", notes.display())).await, "notes");
+    assert!(other.exec(&format!("cat {}", login.display())).await.contains("Permission denied"));
+    let around = hangar.post("/v1/sessions", json!({ "workspacePath": hangar.site.path("open") })).await;
+    assert_eq!(around.json()["code"], "WORKSPACE_REFUSED");
+}
+
+#[tokio::test]
 async fn the_environment_has_only_what_is_listed() {
     let site = Site::for_commands().env("OTHER_KEY", "unlisted").env("TZ", "UTC");
     let site = site.env("ALL_PROXY", "socks5://me:unlisted@127.0.0.1:1");

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Hangar, PROVIDER_KEY, Site, Tap};
+use crate::support::{Hangar, PROVIDER_KEY, Reply, Site, Tap, until};
 
 #[tokio::test]
 async fn effort_comes_from_the_turn_or_the_agent_and_does_not_linger() {
@@ -87,4 +87,34 @@ async fn a_model_object_is_checked_and_cannot_open_another_private_address() {
 
     session.submit_with(moved).await.ended().await.is("failed").because("ADDRESS_REFUSED");
     assert!(elsewhere.model.requests().is_empty());
+}
+
+#[tokio::test]
+async fn an_answer_that_the_output_limit_cut_is_whole_and_apart_from_what_came_before() {
+    let site = Site::scripted(|request| match request.said_by("assistant").last().map(|said| &**said) {
+        None => Reply::text("Before the steer.").held(),
+        Some("Before the steer.") => Reply::text("One, t").out_of_tokens(),
+        Some("One, t") => Reply::text("wo, th").out_of_tokens(),
+        _ => Reply::text("ree."),
+    });
+    let hangar = site.serve().await;
+    let session = hangar.session().await;
+    let turn = session.submit("begin").await;
+    let held = hangar.model().request(0).await;
+    session.submit_with(json!({ "prompt": "count", "mode": "steer" })).await;
+    until("the steer to join", async || session.lines().await.len() == 2).await;
+
+    held.release();
+
+    assert_eq!(turn.ended().await.is("completed").text(), "One, two, three.");
+}
+
+#[tokio::test]
+async fn an_output_limit_too_small_for_claude_is_named() {
+    let models = json!([{ "id": "claude-sonnet-4.5", "maxTokens": 500 }]);
+    let providers = json!({ "fake": { "api": "anthropic-messages", "models": models } });
+    let hangar = Hangar::configured(json!({ "models": { "providers": providers } })).await;
+    let session = hangar.session_with(json!({ "model": "fake/claude-sonnet-4.5" })).await;
+
+    assert!(session.ask("hi").await.is("failed").because("INVALID_REQUEST").contains("`maxTokens`"));
 }

@@ -23,11 +23,13 @@ async fn custom() -> Hangar {
     Site::scripted(script).serve().await
 }
 
-/// One server with a custom provider and one on the subscription, each with room for one running turn.
-async fn both() -> [Hangar; 2] {
-    let site = || Site::scripted(script).config(json!({ "limits": { "runningTurns": 1 } }));
-    let subscription = site().config(json!({ "agents": { "defaults": { "model": "github-copilot/gpt-test" } } }));
-    [site().serve().await, subscription.env("COPILOT_GITHUB_TOKEN", "gho_side_questions").serve().await]
+/// A server with a custom provider, one with a model of Copilot's and one with `auto`, each with room for one running turn.
+async fn each_way() -> [Hangar; 3] {
+    let site = |model| {
+        let config = json!({ "limits": { "runningTurns": 1 }, "agents": { "defaults": { "model": model } } });
+        Site::scripted(script).config(config).env("COPILOT_GITHUB_TOKEN", "gho_side_questions").serve()
+    };
+    [site("fake/model").await, site("github-copilot/gpt-test").await, site("github-copilot/auto").await]
 }
 
 async fn btw(hangar: &Hangar, session: &Session, question: &str) -> Value {
@@ -41,7 +43,7 @@ async fn streamed(hangar: &Hangar, session: &Session, question: &str) -> Events 
 
 #[tokio::test]
 async fn it_sees_the_conversation_while_a_turn_runs_and_leaves_nothing_in_it() {
-    for hangar in both().await {
+    for hangar in each_way().await {
         let session = hangar.session().await;
         session.say("the word is quince").await;
         let running = session.submit("hold on").await;
@@ -71,7 +73,7 @@ async fn it_sees_the_conversation_while_a_turn_runs_and_leaves_nothing_in_it() {
 
 #[tokio::test]
 async fn its_answer_streams() {
-    for hangar in both().await {
+    for hangar in each_way().await {
         let session = hangar.session().await;
         let mut events = streamed(&hangar, &session, "count").await;
         assert_eq!(deltas(&events.through("message.delta").await), ["[0]"]);
@@ -85,7 +87,7 @@ async fn its_answer_streams() {
 
 #[tokio::test]
 async fn when_its_reader_leaves_a_provider_is_hung_up_on_and_copilot_is_still_counted() {
-    let [custom, subscription] = both().await;
+    let [custom, subscription, _] = each_way().await;
     drop(streamed(&custom, &custom.session().await, "count").await);
     custom.model().request(0).await.hung_up().await;
 
@@ -98,7 +100,7 @@ async fn when_its_reader_leaves_a_provider_is_hung_up_on_and_copilot_is_still_co
 
 #[tokio::test]
 async fn a_prompt_that_starts_with_btw_skips_the_queue_and_answers_no_question() {
-    for hangar in both().await {
+    for hangar in each_way().await {
         let session = hangar.session().await;
         let waiting = session.ask("ask me").await;
         let mut events = session.events().await;
@@ -171,4 +173,26 @@ async fn only_so_many_run_at_once() {
     hangar.model().request(0).await.release();
     first.rest().await;
     assert_eq!(btw(&hangar, &session, "more").await["text"], "re: more");
+}
+
+#[tokio::test]
+async fn removing_a_person_cuts_off_their_question_and_their_wait_for_a_compaction() {
+    let hangar = custom().await;
+    let (person, session) = (hangar.person("Mai", "maintainer").await, hangar.session().await);
+    session.submit("hold on").await;
+    let (btw, compact) = (session.path("/btw"), session.path("/compact"));
+    let remove = async {
+        let call = hangar.model().asked("hold this").await;
+        until("the compaction to queue", async || session.turns().await.len() == 2).await;
+        hangar.delete(&format!("/v1/users/{}", person.id)).await.expect(204);
+        call.hung_up().await;
+    };
+
+    let (asked, compacted, ()) = tokio::join!(
+        person.api.post(&btw, json!({ "question": "hold this" })),
+        person.api.post(&compact, json!({})),
+        remove
+    );
+
+    assert_eq!([asked.status, compacted.status], [401, 401]);
 }

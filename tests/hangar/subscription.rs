@@ -69,12 +69,12 @@ async fn a_rotated_profile_gets_a_new_process_and_the_conversation_goes_on() {
     session.say("remember heron").await;
     let old = holder(FIRST).await.unwrap();
     store(&hangar, SECOND).await;
+    until("the old process to end", async || !process::is_alive(old)).await;
     session.say("which bird?").await;
 
     assert_eq!(last_token(&hangar), SECOND);
     assert!(hangar.model().request(1).await.said_by("assistant")[0].contains("heron"));
-    until("the old process to end", async || !process::is_alive(old)).await;
-    assert!(holder(SECOND).await.is_some());
+    let new = holder(SECOND).await.unwrap();
     assert_eq!(tap.calls("session.create")[0]["gitHubToken"], FIRST);
     assert_eq!(tap.calls("session.resume")[0]["gitHubToken"], SECOND);
     let listed = hangar.list("/v1/auth-profiles").await;
@@ -84,6 +84,7 @@ async fn a_rotated_profile_gets_a_new_process_and_the_conversation_goes_on() {
     hangar.site.assert_in_no_file(SECOND);
 
     hangar.delete(PROFILE).await.expect(204);
+    until("the deleted token's process to end", async || !process::is_alive(new)).await;
     hangar.delete(PROFILE).await.problem(404, "NOT_FOUND");
     session.ask("too late").await.is("failed").because("COPILOT_AUTH_MISSING");
 }
@@ -170,6 +171,25 @@ async fn a_rate_limit_is_named() {
     let hangar = subscribed(site).env("GH_TOKEN", FIRST).serve().await;
 
     hangar.session().await.ask("hi").await.is("failed").because("COPILOT_RATE_LIMITED");
+}
+
+#[tokio::test]
+async fn a_rate_limit_that_names_no_wait_is_retried_once() {
+    let site = Site::scripted(|request| match request.prompt().ends_with("more") {
+        true => Reply::status(429, json!({ "error": { "message": "Slow down", "code": "rate_limited" } })),
+        false => Reply::text("fine"),
+    });
+    let hangar = subscribed(site).env("GH_TOKEN", FIRST).serve().await;
+    let (session, other) = (hangar.session().await, hangar.session().await);
+    let named = hangar.session_with(json!({ "model": format!("github-copilot/{ROUTED}") })).await;
+
+    let (turn, routed, direct) = tokio::join!(session.ask("more"), other.ask("/btw more"), named.ask("/btw more"));
+
+    for limited in [turn, routed, direct] {
+        assert!(limited.is("failed").because("COPILOT_RATE_LIMITED").contains("Slow down"));
+    }
+    assert_eq!(hangar.model().requests().len(), 6);
+    assert_eq!(session.say("later").await, "fine");
 }
 
 #[tokio::test]

@@ -175,3 +175,16 @@ async fn each_request_starts_with_the_bytes_of_the_one_before() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_model_with_no_price_is_no_way_around_a_budget_in_dollars() {
+    let budgets = json!({ "budgets": { "each": { "per": "person", "costUsd": 1 } } });
+    let hangar = Site::new().config(priced()).config(budgets).serve().await;
+    let (guest, alias) = (hangar.person("Gus", "guest").await.api, json!({ "model": "fake/model-latest" }));
+    let session = guest.session_with(alias.clone()).await;
+
+    guest.post(&session.path("/turns"), json!({ "prompt": "hi" })).await.problem(403, "FORBIDDEN");
+    guest.post(&session.path("/btw"), json!({ "question": "hi" })).await.problem(403, "FORBIDDEN");
+    session.submit_with(json!({ "prompt": "hi", "model": "fake/model" })).await.ended().await.is("completed");
+    hangar.session_with(alias).await.say("hi").await;
+}

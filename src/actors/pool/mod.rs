@@ -19,7 +19,7 @@ use crate::copilot::locate::Locator;
 use crate::copilot::process::ProcessSpec;
 use crate::error::{Code, Result};
 use crate::messages::Core;
-use crate::messages::pool::{Acquire, CheckReady, Unload};
+use crate::messages::pool::{Acquire, CheckReady, RetireProfile, Unload};
 use crate::records::{AgentId, SessionId, TurnSettings};
 use runtime::Member;
 
@@ -192,6 +192,16 @@ impl Handler<Unload> for ClientPool {
             futures_util::future::OptionFuture::from(unload).await;
             Ok(())
         })
+    }
+}
+
+impl Handler<RetireProfile> for ClientPool {
+    type Result = Result<()>;
+
+    fn handle(&mut self, RetireProfile(id): RetireProfile, _: &mut Context<Self>) -> Result<()> {
+        let members = &self.roster.borrow().members;
+        members.iter().filter(|member| member.spec.auth.identity().1 == id.as_str()).for_each(|member| member.retire());
+        Ok(())
     }
 }
 

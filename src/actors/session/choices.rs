@@ -9,7 +9,7 @@ use crate::config::{Agent, ModelChoice};
 use crate::copilot::auth;
 use crate::error::{Code, Result};
 use crate::messages::Core;
-use crate::records::{ModelObject, ModelRequest, NewTurn, TurnSettings, TurnToken};
+use crate::records::{ModelObject, ModelRequest, NewTurn, Payer, Session, TurnSettings, TurnToken};
 use crate::secret::Secret;
 
 const PROVIDER_PURPOSE: &str = "the turn's `model`";
@@ -36,11 +36,20 @@ pub fn settle(
         reasoning_effort: request.reasoning_effort,
         use_logged_in_user: *use_logged_in_user,
         token: token(core, request)?,
-        copilot_home: copilot_home.as_ref().map(|home| apart_from(&session.workspace.path, home)).transpose()?,
+        copilot_home: copilot_home.as_ref().map(|home| apart_from_workspaces(core, session, home)).transpose()?,
         provider: provider.map(|provider| core.vault.seal(PROVIDER_PURPOSE, &provider)),
     };
     core.config.limits.check_attachments(&request.attachments)?;
-    let can_see = model(core, agent, &name, &settings)?.has_vision();
+    let choice = model(core, agent, &name, &settings)?;
+    if name != agent.model()
+        && !caller.has(Scope::Admin)
+        && escapes_budget(core, &choice, &Payer::new(session, &caller.id))
+    {
+        return Err(Code::Forbidden
+            .because(format!("{name} has no price, so a budget in dollars could not count it"))
+            .hint("Choose another model, or have the operator give this one a `cost`."));
+    }
+    let can_see = choice.has_vision();
     match request.attachments.iter().find(|file| !can_see && file.label.mime_type.starts_with("image/")) {
         Some(image) => Err(Code::InvalidRequest
             .because(format!("{} is an image, which {name} cannot see", image.label.name))
@@ -54,6 +63,12 @@ pub fn model(core: &Core, agent: Agent, name: &str, settings: &TurnSettings) -> 
     let choice = core.config.models.choose_with(name, &core.vault.open(PROVIDER_PURPOSE, sealed)?)?;
     choice.provider.iter().flat_map(|provider| provider.headers.values()).for_each(|value| core.secrets.add(value));
     Ok(agent.limit(choice))
+}
+
+/// A provider takes any id, such as an alias of a priced model, and one with no `cost` is counted as free.
+fn escapes_budget(core: &Core, choice: &ModelChoice, payer: &Payer) -> bool {
+    let charges = choice.provider.iter().flat_map(|provider| &provider.models).any(|model| model.cost.is_some());
+    charges && choice.model.cost.is_none() && core.config.budgets.values().any(|budget| budget.limits_dollars_of(payer))
 }
 
 /// What the object says of its provider, as JSON, if anything.
@@ -83,13 +98,19 @@ fn token(core: &Core, request: &NewTurn) -> Result<Option<TurnToken>> {
     }
 }
 
-/// The runtime trusts its home, so the agent's tools must not reach it.
-fn apart_from(workspace: &Path, home: &Path) -> Result<PathBuf> {
+/// The runtime trusts its home, so no agent's tools may reach it.
+fn apart_from_workspaces(core: &Core, session: &Session, home: &Path) -> Result<PathBuf> {
+    let (agents, ids) = (&core.config.agents, core.config.agents.ids());
+    let configured =
+        ids.iter().filter_map(|id| agents.get(id).ok()?.setting(|agent| &agent.workspace)?.canonicalize().ok());
+    let mut workspaces = configured.chain([session.workspace.path.clone()]);
     let invalid = |why| Code::InvalidRequest.because(format!("`copilotHome` {why}"));
     let found =
         home.canonicalize().ok().filter(|found| home.is_absolute() && found.is_dir() && found.to_str().is_some());
     match found.ok_or_else(|| invalid("is not the absolute path of a folder"))? {
-        home if home.starts_with(workspace) || workspace.starts_with(&home) => Err(invalid("overlaps the workspace")),
+        home if workspaces.any(|workspace| home.starts_with(&workspace) || workspace.starts_with(&home)) => {
+            Err(invalid("overlaps a workspace"))
+        }
         home => Ok(home),
     }
 }

@@ -30,6 +30,7 @@ impl Exchange<'_, '_> {
                 Some(problem) = conversation.provider.lasting_fault() => return Err(problem),
                 event = conversation.events.next_within(patience) => match event?.body {
                     Body::Compacting {} => self.compaction_began(),
+                    Body::CallFailed { model_call } => conversation.call_failed(&model_call)?,
                     Body::Compacted(compacted) => {
                         had_nothing_to_do = compacted.had_nothing_to_do();
                         self.compaction_ended(compacted, &mut conversation.lease).await;

@@ -26,6 +26,8 @@ pub struct Conversation<'a> {
     /// They go with the first prompt.
     pub attachments: Vec<Value>,
     pub auth: Auth,
+    /// Copilot has answered 429, and no call has passed since.
+    pub rate_limited: bool,
     /// A new conversation's binding, and why it replaces one that had a history.
     pub unbound: Option<(Binding, Option<String>)>,
 }
@@ -93,6 +95,17 @@ impl Conversation<'_> {
     /// Leaves the idle conversation loaded for the next turn.
     pub fn end(mut self) {
         self.lease.come_to_rest();
+    }
+
+    /// The runtime would retry a rate limit for over half a minute. It gets one try.
+    pub fn call_failed(&mut self, call: &Value) -> Result<()> {
+        if call["status"] != 429 || !std::mem::replace(&mut self.rate_limited, true) {
+            return Ok(());
+        }
+        let said = call["error"].as_str().unwrap_or_default();
+        let body: Value = serde_json::from_str(said).unwrap_or_default();
+        let message = body["message"].as_str().unwrap_or(said).into();
+        Err(self.explain(Failure { status_code: Some(429), ..Failure::saying(message) }))
     }
 
     /// The proxy has seen what the provider really said, where the runtime has only seen the proxy.

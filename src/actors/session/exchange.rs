@@ -68,8 +68,9 @@ impl Exchange<'_, '_> {
                     }
                 }
                 event = conversation.events.next() => match event? {
-                    RuntimeEvent { body: Body::PromptTaken {}, .. } => {
+                    RuntimeEvent { body: Body::PromptTaken { source: None }, .. } => {
                         self.prompts_taken += 1;
+                        self.scribe.may_continue = false;
                         conversation.bind().await;
                     }
                     RuntimeEvent { body: Body::ToolRequested { request_id, tool_call_id, tool_name, arguments }, .. } => {
@@ -94,7 +95,11 @@ impl Exchange<'_, '_> {
                     }
                     RuntimeEvent { body: Body::Idle {}, .. } => failure.take().map_or(Ok(()), Err)?,
                     RuntimeEvent { body: Body::Delta { delta_content }, .. } => self.scribe.delta(&delta_content).await,
-                    RuntimeEvent { body: Body::Usage(call), .. } => self.host.meter.count(call.usage()),
+                    RuntimeEvent { body: Body::Usage(call), .. } => {
+                        conversation.rate_limited = false;
+                        self.host.meter.count(call.usage());
+                    }
+                    RuntimeEvent { body: Body::CallFailed { model_call }, .. } => conversation.call_failed(&model_call)?,
                     RuntimeEvent { body: Body::Compacting {}, .. } => self.compaction_began(),
                     RuntimeEvent { body: Body::Compacted(compacted), .. } => self.compaction_ended(compacted, &mut conversation.lease).await,
                     ref event @ RuntimeEvent { body: Body::ToolAnswered { ref tool_call_id, ref error, .. }, .. } => {
@@ -102,6 +107,7 @@ impl Exchange<'_, '_> {
                             gate.count_stray_call(&error.content);
                         }
                         self.note(event);
+                        self.scribe.may_continue = false;
                         // The runtime answers some calls by itself, and others may have spent the budget meanwhile.
                         self.host.meter.check_budgets().await?;
                     }

@@ -237,6 +237,7 @@ impl<'a> Plan<'a> {
             first_prompt: self.message().into(),
             attachments,
             auth: process.auth.clone(),
+            rate_limited: false,
             unbound: None,
         })
     }

@@ -15,6 +15,8 @@ pub struct Scribe<'a> {
     services: &'a Services,
     pub turn: &'a Turn,
     last_answer: Option<String>,
+    /// The model has had no tool result or prompt since that answer. If it says more, the output limit had cut it off.
+    pub may_continue: bool,
     /// Messages that the mirror has not yet answered for.
     unconfirmed: VecDeque<(Utterance, Reply<()>)>,
     pub mirror_kept_up: bool,
@@ -30,6 +32,7 @@ impl<'a> Scribe<'a> {
             services,
             turn,
             last_answer: None,
+            may_continue: false,
             unconfirmed,
             mirror_kept_up: true,
             heard_everything: false,
@@ -50,7 +53,8 @@ impl<'a> Scribe<'a> {
 
     pub fn record(&mut self, message: Utterance) {
         if message.role == Role::Assistant {
-            self.last_answer = Some(message.content.to_string());
+            let beginning = self.last_answer.take().filter(|_| self.may_continue).unwrap_or_default();
+            (self.last_answer, self.may_continue) = (Some(beginning + &message.content), true);
         }
         self.note_confirmed();
         let reply =
@@ -89,7 +93,7 @@ impl<'a> Scribe<'a> {
         }
     }
 
-    /// The agent's last message, unless the transcript knows better.
+    /// The agent's last answer, unless the transcript knows better.
     pub fn answer(&self) -> Option<String> {
         self.last_answer.clone().filter(|_| self.heard_everything || !self.mirror_kept_up)
     }

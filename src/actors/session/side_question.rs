@@ -7,11 +7,12 @@ use std::pin::pin;
 use std::time::Duration;
 
 use actix::prelude::*;
-use futures_util::StreamExt;
+use futures_util::{FutureExt, StreamExt};
 use serde_json::json;
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
+use super::conversation::Conversation;
 use super::meter::Meter;
 use super::plan::Plan;
 use super::{SessionActor, turn};
@@ -174,6 +175,9 @@ async fn ask_runtime(
 ) -> Result<String> {
     let seat = SpareSeat(actor, SessionId::generate());
     let mut conversation = Plan::bare(&actor.services, claim, turn).await?.open_blank(seat.1.clone()).await?;
+    if turn.model.is_routed() {
+        return ask_as_prompt(conversation, turn, message, meter, pass_on).await;
+    }
     conversation.events.hear_everything();
     conversation.lease.begin_work();
     let mut reply = pin!(conversation.lease.call_slow("session.ui.ephemeralQuery", json!({ "question": message })));
@@ -185,6 +189,7 @@ async fn ask_runtime(
             event = conversation.events.next_within(turn.config.limits.silence_seconds.0) => match event?.body {
                 Body::SideProgress { chunk: Some(text), .. } => pass_on(&text),
                 Body::SideProgress { answer: whole @ Some(_), .. } => answer = whole,
+                Body::CallFailed { model_call } => conversation.call_failed(&model_call)?,
                 Body::CallEnded { response_chunk } => {
                     meter.count(events::usage_in(&response_chunk));
                     counted = true;
@@ -200,6 +205,33 @@ async fn ask_runtime(
         }
     }
     Ok(answer.unwrap_or_default())
+}
+
+/// Only a prompt makes `auto` choose a model, so the runtime refuses it an ephemeral query in a blank conversation.
+async fn ask_as_prompt(
+    mut conversation: Conversation<'_>,
+    turn: &TurnContext,
+    message: String,
+    meter: &Meter,
+    pass_on: impl Fn(&str),
+) -> Result<String> {
+    conversation.first_prompt = format!("{}\n\n{message}", prompt::SIDE_QUESTION);
+    let (mut sent, mut answer) = (conversation.begin().fuse(), String::new());
+    loop {
+        tokio::select! {
+            reply = &mut sent => drop(reply?),
+            event = conversation.events.next_within(turn.config.limits.silence_seconds.0) => match event?.body {
+                Body::Delta { delta_content } => pass_on(&delta_content),
+                Body::Answer { content } => answer.push_str(&content),
+                Body::Usage(call) => meter.count(call.usage()),
+                Body::CallFailed { model_call } => conversation.call_failed(&model_call)?,
+                Body::Failed(cause) => return Err(conversation.explain(cause)),
+                // With no tool to run, only a model that calls them anyway could go on for ever.
+                Body::ToolAnswered { .. } | Body::Idle {} => return Ok(answer),
+                _ => {}
+            },
+        }
+    }
 }
 
 /// The name under which a side question borrows a seat in the pool, until it is dropped.

@@ -36,6 +36,7 @@ pub struct Grants {
 
 pub struct Reach {
     sealed: Vec<PathBuf>,
+    state: StateDir,
 }
 
 impl Reach {
@@ -50,11 +51,12 @@ impl Reach {
             sealed.push(agent.copilot_home(state));
             sealed.extend(agent.setting(|agent| &agent.workspace).cloned());
         }
-        Self { sealed }
+        Self { sealed, state: state.clone() }
     }
 
     pub(super) fn grants(&self, launch: &Launch, scratch: &Scratch, toolchains: &Toolchains) -> Grants {
-        let sealed: Vec<_> = self.sealed.iter().filter_map(|path| path.canonicalize().ok()).collect();
+        let sealed: Vec<_> =
+            self.sealed.iter().cloned().chain(self.state.turn_homes()).flat_map(fs::canonicalize).collect();
         let shared = paths(SYSTEM).chain(toolchains.folders.iter().cloned()).chain(launch.readable.iter().cloned());
         let mut read = around(shared.chain(inherited_settings(&launch.workspace)), &sealed);
         read.push(scratch.gh_config.clone());

@@ -103,9 +103,18 @@ impl Reply {
     }
 
     /// Reports this usage in place of the usual figures.
-    pub fn using(mut self, usage: &Value) -> Self {
+    pub fn using(self, usage: &Value) -> Self {
+        self.finishing("stop", usage)
+    }
+
+    /// Ends as an answer does that has reached the output limit.
+    pub fn out_of_tokens(self) -> Self {
+        self.finishing("length", &Value::Null)
+    }
+
+    fn finishing(mut self, why: &str, usage: &Value) -> Self {
         let end =
-            json!({ "id": "fake", "choices": [{ "index": 0, "delta": {}, "finish_reason": "stop" }], "usage": usage });
+            json!({ "id": "fake", "choices": [{ "index": 0, "delta": {}, "finish_reason": why }], "usage": usage });
         self.steps.pop_back();
         self.steps.push_back(Step::Send(format!("data: {end}\n\ndata: [DONE]\n\n").into()));
         self
