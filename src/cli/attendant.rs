@@ -90,15 +90,26 @@ impl<'a> Attendant<'a> {
         eprint!("\n{}\n{options} ", describe(wait));
     }
 
+    /// Takes the person's responses until something else happens.
+    pub async fn until<T>(&mut self, happens: impl Future<Output = T>) -> Result<T> {
+        let mut happens = std::pin::pin!(happens);
+        loop {
+            tokio::select! {
+                happened = &mut happens => return Ok(happened),
+                line = self.line() => self.respond(line).await?,
+            }
+        }
+    }
+
     /// The person's next line, once there is something to respond to. None where they have closed the input.
-    pub async fn line(&mut self) -> Option<String> {
+    async fn line(&mut self) -> Option<String> {
         match &mut self.keyboard {
             Some(keyboard) if !self.pending.is_empty() => keyboard.recv().await,
             _ => std::future::pending().await,
         }
     }
 
-    pub async fn respond(&mut self, line: Option<String>) -> Result<()> {
+    async fn respond(&mut self, line: Option<String>) -> Result<()> {
         let Some(wait) = self.pending.front().cloned() else { return Ok(()) };
         let result = match (line.as_deref().map(str::trim), &wait.request) {
             (None, _) => self.refuse(&wait).await,

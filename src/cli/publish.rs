@@ -4,6 +4,7 @@ use eventsource_stream::Event;
 use futures_util::{Stream, StreamExt};
 use serde_json::{Value, json};
 
+use super::attendant::Attendant;
 use super::client::{Client, printable};
 use crate::error::{Code, Problem, Result};
 use crate::records::Turn;
@@ -14,7 +15,12 @@ pub fn title_of(prompt: &str) -> String {
 }
 
 /// Publishes what a turn left, unless the agent has asked for that itself, and prints the pull request's URL.
-pub async fn publish(client: &Client, turn: &Turn, events: &mut (impl Stream<Item = Event> + Unpin)) -> Result<()> {
+pub async fn publish(
+    client: &Client,
+    attendant: &mut Attendant<'_>,
+    turn: &Turn,
+    events: &mut (impl Stream<Item = Event> + Unpin),
+) -> Result<()> {
     let path = format!("/v1/sessions/{}/publications", turn.session_id);
     let own =
         client.list::<Value>(&path).await?.into_iter().find(|publication| publication["turnId"] == turn.id.as_str());
@@ -25,7 +31,12 @@ pub async fn publish(client: &Client, turn: &Turn, events: &mut (impl Stream<Ite
     while publication["finishedAt"].is_null() {
         let stopped =
             || Code::ShuttingDown.because("the server stopped first; the publication goes on at its next start");
-        let event = events.next().await.ok_or_else(stopped)?;
+        if let Some(approval) =
+            publication["approvalId"].as_str().filter(|_| publication["status"] == "needs_confirmation")
+        {
+            attendant.put(client.get(&format!("/v1/approvals/{approval}")).await?).await?;
+        }
+        let event = attendant.until(events.next()).await?.ok_or_else(stopped)?;
         let data: Value = serde_json::from_str(&event.data)?;
         if event.event == "publication" && data["id"] == publication["id"] {
             show_progress(&data);

@@ -118,15 +118,7 @@ impl Run {
                     attendant.put(wait).await?;
                 }
             }
-            loop {
-                let event = tokio::select! {
-                    event = events.next() => event,
-                    line = attendant.line() => {
-                        attendant.respond(line).await?;
-                        continue;
-                    }
-                };
-                let Some(event) = event else { break };
+            while let Some(event) = attendant.until(events.next()).await? {
                 let data: Value = serde_json::from_str(&event.data)?;
                 let own = data["turnId"] == turn.id.as_str();
                 match event.event.as_str() {
@@ -153,7 +145,7 @@ impl Run {
         draft.conclude(&turn.text);
         match (turn.status, turn.error.clone()) {
             (TurnStatus::Completed, _) if self.publish => tokio::select! {
-                published = publish::publish(client, &turn, &mut events) => published.map(|()| ExitCode::SUCCESS),
+                published = publish::publish(client, &mut attendant, &turn, &mut events) => published.map(|()| ExitCode::SUCCESS),
                 () = signals.next() => Ok(ABORTED.into()),
             },
             (TurnStatus::Completed, _) => Ok(ExitCode::SUCCESS),

@@ -10,7 +10,7 @@ use super::App;
 use crate::access::{Caller, Scope, Writable};
 use crate::error::{Problem, Result};
 use crate::records::{Session, SessionId};
-use crate::store::sessions;
+use crate::store::{sessions, turns};
 
 pub trait Needs {
     const SCOPE: Scope;
@@ -74,6 +74,14 @@ impl<N: Needs> Allowed<N> {
 }
 
 impl Allowed<to::Write> {
+    /// For work on the conversation so far, which must go to the model that has it and to no other provider.
+    pub async fn conversation(&self, app: &App, id: &SessionId) -> Result<Writable> {
+        let (mut target, id) = (self.writable(app, id).await?, id.clone());
+        let last = app.core.db.read(move |connection| turns::last_model(connection, &id)).await?;
+        target.session.model = last.or(target.session.model);
+        Ok(target)
+    }
+
     pub async fn writable(&self, app: &App, id: &SessionId) -> Result<Writable> {
         self.caller.write_in(self.session(app, id).await?)
     }

@@ -55,7 +55,7 @@ async fn compact(
     body: Body<NewCompaction>,
     request: HttpRequest,
 ) -> Result<Json<Compacted>> {
-    let (target, watch) = (who.writable(&app, &id).await?, app.core.streams.watch_turns(&id));
+    let (target, watch) = (who.conversation(&app, &id).await?, app.core.streams.watch_turns(&id));
     let turn = app.registry.ask(Compact { target, idempotency: body.idempotency()? }).await?;
     let turn = CutOff::guard(&request, watch.until(turn, |turn| turn.status.is_final())).await?;
     match (turn.status, turn.compaction.clone()) {
@@ -93,7 +93,7 @@ async fn ask_aside(
     body: Body<SideQuestion>,
     request: HttpRequest,
 ) -> Result<HttpResponse> {
-    let message = AskAside { target: who.writable(&app, &id).await?, question: body.value.question };
+    let message = AskAside { target: who.conversation(&app, &id).await?, question: body.value.question };
     let mut replies = app.registry.ask(message).await?;
     let accepts = request.headers().get_all(ACCEPT).filter_map(|accept| accept.to_str().ok());
     let streamed = accepts.into_iter().any(|accept| accept.to_ascii_lowercase().contains("text/event-stream"));

@@ -52,7 +52,10 @@ async fn send_turn(
     request: HttpRequest,
     body: Body<NewTurn>,
 ) -> Result<HttpResponse> {
-    let target = who.writable(&app, &id).await?;
+    let target = match body.value.side_question() {
+        Some(_) => who.conversation(&app, &id).await?,
+        None => who.writable(&app, &id).await?,
+    };
     let watch = query.wait.then(|| app.core.streams.watch_turns(&id));
     let turn = app.registry.ask(SubmitTurn { target, idempotency: body.idempotency()?, request: body.value }).await?;
     respond(&request, turn, watch, StatusCode::ACCEPTED).await

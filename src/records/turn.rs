@@ -52,6 +52,12 @@ pub struct Turn {
     pub finished_at: Option<Timestamp>,
 }
 
+impl NewTurn {
+    pub fn side_question(&self) -> Option<&str> {
+        self.prompt.strip_prefix("/btw ")
+    }
+}
+
 impl Turn {
     pub fn reference(&self) -> TurnRef {
         TurnRef { session_id: self.session_id.clone(), turn_id: self.id.clone() }

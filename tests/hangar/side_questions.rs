@@ -196,3 +196,17 @@ async fn removing_a_person_cuts_off_their_question_and_their_wait_for_a_compacti
 
     assert_eq!([asked.status, compacted.status], [401, 401]);
 }
+
+#[tokio::test]
+async fn it_goes_to_the_model_that_has_the_conversation_and_not_to_the_agents() {
+    let config = json!({ "agents": { "defaults": { "model": "github-copilot/gpt-test" } } });
+    let hangar = Site::scripted(script).config(config).env("COPILOT_GITHUB_TOKEN", "gho_side_questions").serve().await;
+    let session = hangar.session().await;
+    session.submit_with(json!({ "prompt": "private", "model": "fake/model" })).await.ended().await.is("completed");
+
+    btw(&hangar, &session, "one").await;
+    session.say("/btw two").await;
+
+    let paths: Vec<_> = hangar.model().requests().iter().map(|request| request.path.clone()).collect();
+    assert_eq!(paths, ["/v1/chat/completions"; 3]);
+}

@@ -177,7 +177,7 @@ impl Handler<SubmitTurn> for SessionActor {
     type Result = ResponseActFuture<Self, Result<Turn>>;
 
     fn handle(&mut self, message: SubmitTurn, _: &mut Context<Self>) -> Self::Result {
-        if let Some(question) = message.request.prompt.strip_prefix("/btw ").map(str::to_owned) {
+        if let Some(question) = message.request.side_question().map(str::to_owned) {
             return self.submit_aside(message, question).unwrap_or_else(|problem| self.answer(async { Err(problem) }));
         }
         let accepted = self.submit(message, TurnKind::Prompt);

@@ -89,3 +89,9 @@ pub fn unmirrored_group(connection: &Connection, session: &SessionId, id: &TurnI
 pub fn any_queued(connection: &Connection, session: &SessionId) -> Result<bool> {
     connection.value(&format!("SELECT EXISTS (SELECT 1 FROM {OPEN} AND status = 'queued')"), [session])
 }
+
+/// The model that the conversation was last sent to.
+pub fn last_model(connection: &Connection, session: &SessionId) -> Result<Option<String>> {
+    let sql = "SELECT model FROM turns WHERE session_id = ? AND kind = 'prompt' AND started_at IS NOT NULL ORDER BY ordinal DESC";
+    connection.first(sql, [session], |row| row.get(0))
+}
