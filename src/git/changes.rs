@@ -13,7 +13,7 @@ impl Repo {
         let listed = self.compare(&since, &frozen).args(["--raw", "-z", "--no-renames"]).run().await?;
         let files = parse::differences(&listed)?.into_iter().map(|difference| ChangedFile {
             path: difference.name.to_string(),
-            status: match (difference.old.mode, difference.new_mode) {
+            status: match (difference.old.mode, difference.new.mode) {
                 (0, _) => FileStatus::Added,
                 (_, 0) => FileStatus::Deleted,
                 _ => FileStatus::Modified,
@@ -28,7 +28,7 @@ impl Repo {
         Ok(String::from_utf8_lossy(&patch.output_limit(DIFF_LIMIT).run().await?).into_owned())
     }
 
-    fn compare(&self, since: &ObjectId, frozen: &Frozen) -> Git {
+    pub(super) fn compare(&self, since: &ObjectId, frozen: &Frozen) -> Git {
         self.git(["diff-tree", "-r", "--ignore-submodules=none", since.as_str(), frozen.tree.as_str()])
     }
 

@@ -7,7 +7,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::LazyLock;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
@@ -178,7 +178,9 @@ impl Git {
         let (name, limit, failure, most) = (self.name.clone(), self.time_limit, self.failure, self.output_limit);
         let task =
             AbortOnDropHandle::new(SPAWNER.spawn(async move { tokio::time::timeout(limit, self.attend()).await }));
-        match task.await.or_problem(Code::Internal, &name)? {
+        let (started, ended) = (Instant::now(), task.await);
+        tracing::debug!(command = name, seconds = started.elapsed().as_secs_f64(), "ran git");
+        match ended.or_problem(Code::Internal, &name)? {
             Err(_) => Err(failure.because(format!("{name} took more than {} seconds", limit.as_secs()))),
             Ok(Err(error)) if error.kind() == io::ErrorKind::FileTooLarge => {
                 let problem = Code::PayloadTooLarge.because(format!("{name} printed more than {} MiB", most >> 20));

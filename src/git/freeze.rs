@@ -89,7 +89,7 @@ impl Repo {
         )?;
         let (mut entries, mut submodules, mut touched, mut files) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for difference in parse::differences(&tracked)? {
-            match difference.new_mode {
+            match difference.new.mode {
                 0 => entries.extend(format!("0 {}\t", difference.old.id).bytes().chain(difference.name.terminated())),
                 SUBMODULE => submodules.push(difference.name),
                 mode @ (0o100_644 | 0o100_755) if mode == difference.old.mode => touched.push(difference),

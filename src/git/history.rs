@@ -113,13 +113,17 @@ impl Repo {
 
     /// The files under a path that some unpublished commit wrote. A merge wrote what differs from all of its parents.
     pub async fn written(&self, head: &ObjectId, observed: &Observed, under: &str) -> Result<Vec<FileName>> {
-        if *head == self.checkout.base_commit || Some(head) == observed.branch.as_ref() {
+        if self.is_public(head, observed) {
             return Ok(Vec::new());
         }
         let commits = self.git(["rev-list", "--stdin"]).input(self.unpublished(head, observed)).run().await?;
         let options = ["--stdin", "-r", "-c", "--root", "-z", "--name-only", "--no-commit-id", "--no-renames"];
         let names = self.git(["diff-tree"]).args(options).args(["--ignore-submodules=none", "--", under]);
         Ok(parse::names(&names.input(commits).run().await?).collect())
+    }
+
+    pub(super) fn is_public(&self, commit: &ObjectId, observed: &Observed) -> bool {
+        *commit == self.checkout.base_commit || Some(commit) == observed.branch.as_ref()
     }
 
     /// For `rev-list --stdin`: what a push of the commit would add to GitHub.

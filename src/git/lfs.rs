@@ -39,7 +39,11 @@ impl Repo {
             self.require_no_large_files(commit, observed).await?;
         }
         let (own, mirror) = (self.own.clone(), self.mirror.0.clone());
-        let pointers = self.each_outgoing(commit, observed, move |object| {
+        let has_large_files = async |folder: &Path| tokio::fs::try_exists(folder.join("lfs")).await.unwrap_or(true);
+        if !has_large_files(&own).await && !has_large_files(&mirror).await {
+            return Ok(());
+        }
+        let pointers = self.read_each(self.outgoing(commit, observed).await?, move |object| {
             let Some(digest) = object.large_file else { return Ok(None) };
             let is_here =
                 stored(&own, &digest).exists() || fs::copy(stored(&mirror, &digest), make_room(&own, &digest)?).is_ok();

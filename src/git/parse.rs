@@ -26,7 +26,7 @@ pub struct Entry {
 pub struct Difference {
     pub name: FileName,
     pub old: Entry,
-    pub new_mode: u32,
+    pub new: Entry,
 }
 
 impl FileName {
@@ -79,10 +79,10 @@ fn mode(text: &[u8]) -> Result<u32> {
 pub fn differences(output: &[u8]) -> Result<Vec<Difference>> {
     let parts: Vec<_> = fields(output, 0).collect();
     let difference = |pair: &[&[u8]]| match (&fields(pair[0], b' ').collect::<Vec<_>>()[..], pair.get(1)) {
-        ([old_mode, new_mode, old_id, _, _], Some(name)) => Ok(Difference {
+        ([old_mode, new_mode, old_id, new_id, _], Some(name)) => Ok(Difference {
             name: FileName(name.to_vec()),
             old: Entry { mode: mode(old_mode)?, id: id(old_id)? },
-            new_mode: mode(new_mode)?,
+            new: Entry { mode: mode(new_mode)?, id: id(new_id)? },
         }),
         _ => Err(unexpected()),
     };
@@ -136,7 +136,7 @@ mod tests {
             let listed = tree(&line(format!("100755 blob {object}\t"))).unwrap();
             prop_assert_eq!(listed.get(&name), Some(&entry));
             let changed = differences(&line(format!(":100755 000000 {object} {object} D\0"))).unwrap();
-            prop_assert_eq!(changed, [Difference { name, old: entry, new_mode: 0 }]);
+            prop_assert_eq!(changed, [Difference { name, new: Entry { mode: 0, ..entry.clone() }, old: entry }]);
         }
 
         #[test]

@@ -52,6 +52,8 @@ impl Remote {
         let Some(token) = &self.token else { return git };
         git.set(&format!("credential.{}.helper", web.origin().ascii_serialization()), HELPER)
             .set(&format!("lfs.{lfs}.access"), "basic")
+            // From git 2.46, this saves the request that would be refused.
+            .set(&format!("http.{}.proactiveAuth", self.url), "basic")
             .env("HANGAR_GIT_TOKEN", token.expose())
     }
 

@@ -3,9 +3,8 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 
-use jiff::Timestamp;
-
-use super::{NewCommit, Person, Repo, lfs, parse};
+use super::parse::{self, SUBMODULE};
+use super::{Repo, lfs};
 use crate::error::{Code, OrProblem, Result};
 use crate::files::off_thread;
 use crate::records::{Frozen, ObjectId, Observed};
@@ -25,10 +24,8 @@ pub struct Outgoing<'a> {
 impl Repo {
     /// Covers unpublished commits too, since a later commit that removes a secret does not unsay it.
     pub async fn scan_secrets(&self, frozen: &Frozen, observed: &Observed, secrets: &Secrets) -> Result<()> {
-        let author = Person { name: "Hangar".into(), email: "hangar@localhost".into() };
-        let stand_in = NewCommit { author, time: Timestamp::UNIX_EPOCH, message: "Scan".into(), trailers: Vec::new() };
-        let (commit, secrets, own) = (self.commit(frozen, &stand_in).await?, secrets.clone(), self.own.clone());
-        let found = self.each_outgoing(&commit, observed, move |object| {
+        let (listed, secrets, own) = (self.objects_of(frozen, observed).await?, secrets.clone(), self.own.clone());
+        let found = self.read_each(listed, move |object| {
             let large_file = object.large_file.and_then(|digest| File::open(lfs::stored(&own, &digest)).ok());
             let found =
                 secrets.occur_in(object.content)? || large_file.map_or(Ok(false), |file| secrets.occur_in(file))?;
@@ -46,14 +43,29 @@ impl Repo {
         }
     }
 
-    pub(super) async fn each_outgoing<T: Send + 'static>(
+    /// A line for each object, with its id and name.
+    async fn objects_of(&self, frozen: &Frozen, observed: &Observed) -> Result<Vec<u8>> {
+        // A comparison reads only the folders that changed, where `rev-list` reads them all.
+        let changed = self.compare(&frozen.head, frozen).args(["-t", "--raw", "-z", "--no-renames"]).run().await?;
+        let present = parse::differences(&changed)?.into_iter().filter(|file| ![0, SUBMODULE].contains(&file.new.mode));
+        let lines = present.map(|file| format!("{} {}\n", file.new.id, file.name.to_string().replace('\n', " ")));
+        let mut listed = lines.chain([format!("{}\n", frozen.tree)]).collect::<String>().into_bytes();
+        if !self.is_public(&frozen.head, observed) {
+            listed.extend(self.outgoing(&frozen.head, observed).await?);
+        }
+        Ok(listed)
+    }
+
+    pub(super) async fn outgoing(&self, commit: &ObjectId, observed: &Observed) -> Result<Vec<u8>> {
+        self.git(["rev-list", "--objects", "--stdin"]).input(self.unpublished(commit, observed)).run().await
+    }
+
+    pub(super) async fn read_each<T: Send + 'static>(
         &self,
-        commit: &ObjectId,
-        observed: &Observed,
+        listed: Vec<u8>,
         mut look: impl FnMut(Outgoing) -> io::Result<Option<T>> + Send + 'static,
     ) -> Result<Vec<T>> {
-        let listed = self.git(["rev-list", "--objects", "--stdin"]).input(self.unpublished(commit, observed)).run();
-        let (listed, scratch) = (listed.await?, self.scratch().await?);
+        let scratch = self.scratch().await?;
         let dump = scratch.0.join("objects");
         self.git(["cat-file", "--batch=%(objectsize) %(rest)"]).input(listed).writing(&dump).run().await?;
         let mut read = move || {

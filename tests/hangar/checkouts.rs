@@ -30,6 +30,18 @@ async fn each_session_has_its_own_branch_and_the_second_fetches_nothing() {
 }
 
 #[tokio::test]
+async fn a_child_session_gets_a_checkout_of_its_own() {
+    let project = Project::with(FILES).await;
+    let parent = project.open().await;
+
+    parent.result_of("sessions_spawn", json!({ "task": "hello" })).await;
+
+    let [child, parent] = &project.list("/v1/sessions").await[..] else { panic!("two sessions") };
+    assert_eq!(child["workspace"]["repository"], APP);
+    assert_ne!(child["workspace"]["branch"], parent["workspace"]["branch"]);
+}
+
+#[tokio::test]
 async fn a_repeated_request_makes_one_checkout() {
     let project = Project::with(FILES).await;
     let create = async || project.post_with_key("/v1/sessions", "key", json!({ "repository": APP })).await.expect(201);

@@ -102,6 +102,8 @@ async fn a_secret_is_refused_wherever_the_push_would_carry_it() {
     let project = Project::with(&[(".gitattributes", "*.bin filter=lfs\n")]).await;
     for (script, place) in [
         ("echo KEY >.env", ".env"),
+        ("mkdir deep; echo KEY >deep/file", "deep/file"),
+        ("touch KEY", "name"),
         ("echo KEY >large.bin", "large.bin"),
         ("(head -c 1048570 /dev/zero; echo KEY) >long", "long"),
         ("echo KEY >old; git add old; git commit -qm x; git rm -q old; git commit -qm y; touch new", "old"),
