@@ -13,6 +13,7 @@ use futures_util::StreamExt;
 use hangar::cli::client::Client;
 use hangar::config::{Config, StateDir};
 use hangar::copilot::install;
+use hangar::messages::Duty;
 use hangar::records::{Page, Session, TranscriptItem, Turn};
 use hangar::service::Service;
 use model::{Model, Reply, Request};
@@ -54,7 +55,8 @@ async fn main() -> Outcome {
     });
     let start = || -> Outcome<(Client, Service)> {
         let state = StateDir::open(Some(folder.path().join("state")))?;
-        let service = Service::start(Config::parse(&config.to_string(), &|_| None)?, state, "127.0.0.1:0")?;
+        let service =
+            Service::start(Config::parse(&config.to_string(), &|_| None)?, state, "127.0.0.1:0", Duty::Everything)?;
         Ok((Client::new(&service.url, service.token.clone())?, service))
     };
 

@@ -25,9 +25,9 @@ use crate::copilot::auth::TOKEN_VARIABLES;
 use crate::copilot::proxy::Proxy;
 use crate::error::{Code, OrProblem, Result};
 use crate::github::{self, Github};
-use crate::messages::Core;
 use crate::messages::registry::RegistryMailbox;
 use crate::messages::store::{Commit, Db};
+use crate::messages::{Core, Duty};
 use crate::net::GuardedClient;
 use crate::secret::{Secret, Secrets};
 use crate::streams::Streams;
@@ -49,7 +49,7 @@ pub struct Service {
 
 impl Service {
     /// Must be called inside an actix system, whose thread then runs the actors.
-    pub fn start(config: Config, state: StateDir, listen: &str) -> Result<Self> {
+    pub fn start(config: Config, state: StateDir, listen: &str, duty: Duty) -> Result<Self> {
         let lock = state.lock()?;
         // A crash leaves the last one behind.
         std::fs::remove_file(state.url_file()).ok();
@@ -85,11 +85,14 @@ impl Service {
             environment: Box::new(Secret::from_env),
         };
         let github = Github::load(setup, connections);
-        let core = Core { config, github: github.clone(), state, db: db.clone(), streams, client, secrets, vault };
+        let core =
+            Core { config, github: github.clone(), state, db: db.clone(), streams, client, secrets, vault, duty };
         let mirror = Arc::new(supervise(&root, None, move |_| TranscriptMirror::new(db.clone())));
         let db = core.db.clone();
         let broker = Arc::new(supervise(&root, None, move |_| ApprovalBroker::new(db.clone())));
-        supervise(&root, None, move |_| TokenRefresher(github.clone()));
+        if duty == Duty::Everything {
+            supervise(&root, None, move |_| TokenRefresher(github.clone()));
+        }
         let pool = Arc::new(supervise(&root, None, ClientPool::factory(core.clone())));
         let slots = Slots::new(&core.config.limits);
         let own_registry = Rc::<OnceCell<Arc<dyn RegistryMailbox>>>::default();
@@ -115,6 +118,7 @@ impl Service {
             pool,
             tree: root.clone(),
             owner: token.clone(),
+            owner_signed_in: Default::default(),
             draining: draining.clone(),
         };
         let api_server = http::server(app, listener).or_problem(Code::ListenFailed, &doing)?;

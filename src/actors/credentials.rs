@@ -5,11 +5,15 @@ use crate::copilot::auth::{self, Auth, Source, Wishes};
 use crate::copilot::process::ProcessSpec;
 use crate::error::{Code, Problem, Result};
 use crate::files::off_thread;
+use crate::github::Hold;
 use crate::messages::Core;
 use crate::records::{AuthChoice, AuthProfileId, ConnectionScope, TurnSettings, TurnToken};
 use crate::secret::{Secret, digest};
 use crate::store::{Connection, auth_profiles};
 use crate::vault::Vault;
+
+const SYSTEM_CONNECTION: &str = "github:system";
+const AGENT_CONNECTION: &str = "github:agent";
 
 pub async fn for_model(
     core: &Core,
@@ -46,10 +50,10 @@ pub async fn subscribed(core: &Core, agent: Agent<'_>, settings: &TurnSettings) 
         Source::Ready(auth) => auth,
         Source::Profile(AuthChoice::Stored(id)) => Auth::of_profile(id.as_str().into(), profile_token(core, id).await?),
         Source::Profile(AuthChoice::SystemConnection) => {
-            connected(core, "github:system", ConnectionScope::System).await?
+            connected(core, SYSTEM_CONNECTION, ConnectionScope::System).await?
         }
         Source::Profile(AuthChoice::AgentConnection) => {
-            connected(core, "github:agent", ConnectionScope::Agent(agent.id.clone())).await?
+            connected(core, AGENT_CONNECTION, ConnectionScope::Agent(agent.id.clone())).await?
         }
     };
     if let Auth::Token { token, profile_id, .. } = &auth {
@@ -72,6 +76,16 @@ async fn connected(core: &Core, name: &str, scope: ConnectionScope) -> Result<Au
         ..problem
     })?;
     Ok(Auth::Token { token, profile_id: name.into(), profile_version })
+}
+
+/// Holds the connection that a process signs in with, which need not be the one that the agent acts as.
+pub fn hold(core: &Core, agent: Agent, process: &ProcessSpec) -> Option<Hold> {
+    let Auth::Token { profile_id, .. } = &process.auth else { return None };
+    match profile_id.as_str() {
+        SYSTEM_CONNECTION => Some(core.github.hold(&ConnectionScope::System)),
+        AGENT_CONNECTION => Some(core.github.hold(&ConnectionScope::Agent(agent.id.clone()))),
+        _ => None,
+    }
 }
 
 async fn profile_token(core: &Core, id: &AuthProfileId) -> Result<Secret> {

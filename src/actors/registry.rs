@@ -17,7 +17,7 @@ use crate::error::{Code, Result};
 use crate::files::off_thread;
 use crate::messages::registry::{CreateSession, LoadSession};
 use crate::messages::session::ForSession;
-use crate::messages::{Ask, Core};
+use crate::messages::{Ask, Core, Duty};
 use crate::records::{AgentId, Session, SessionId};
 use crate::store::sessions;
 use crate::workspace;
@@ -88,7 +88,9 @@ impl Actor for SessionRegistry {
     type Context = Context<Self>;
 
     fn started(&mut self, context: &mut Context<Self>) {
-        self.sweep(context);
+        if self.services.core.duty == Duty::Everything {
+            self.sweep(context);
+        }
     }
 }
 

@@ -14,6 +14,7 @@ use super::model_flags::ModelFlags;
 use crate::access::OwnerToken;
 use crate::config::StateDir;
 use crate::error::{Code, OrProblem, Problem, Result};
+use crate::messages::Duty;
 use crate::records::{Page, SessionId};
 use crate::secret::Secret;
 use crate::service::Service;
@@ -36,14 +37,18 @@ impl Client {
     }
 
     /// Uses `HANGAR_URL`, or the server that has the state folder, or else runs the service in this process.
-    pub(super) async fn find_or_start(local: &Local, model: &ModelFlags) -> Result<(Self, Option<Service>)> {
+    pub(super) async fn find_or_start(
+        local: &Local,
+        model: &ModelFlags,
+        duty: Duty,
+    ) -> Result<(Self, Option<Service>)> {
         let state = local.state()?;
         if let Some(url) = std::env::var("HANGAR_URL").ok().filter(|url| !url.is_empty()) {
             return Ok((Self::with_known_token(&url, &state)?, None));
         }
         // A server that has just taken the lock needs a moment to say where it listens.
         for _ in 0..100 {
-            let start = |()| Service::start(model.apply(local.config()?)?, state.clone(), "127.0.0.1:0");
+            let start = |()| Service::start(model.apply(local.config()?)?, state.clone(), "127.0.0.1:0", duty);
             match state.lock().map(drop).and_then(start) {
                 Ok(service) => return Ok((Self::new(&service.url, service.token.clone())?, Some(service))),
                 Err(Problem { code: Code::StateLocked, .. }) => {}
@@ -59,10 +64,12 @@ impl Client {
 
     /// Runs a command against whichever server there is.
     pub(super) async fn with(local: &Local, command: impl AsyncFnOnce(&Self) -> Result<()>) -> Result<ExitCode> {
-        let (client, service) = Self::find_or_start(local, &ModelFlags::default()).await?;
+        let (client, service) = Self::find_or_start(local, &ModelFlags::default(), Duty::OnlyRequests).await?;
         let result = command(&client).await;
         drop(client);
         if let Some(service) = service {
+            // Status may have begun a refresh, whose reply is the only copy of the new tokens.
+            tokio::time::timeout(Duration::from_mins(1), service.core.github.settled()).await.ok();
             let grace = service.core.config.limits.shutdown_grace_seconds.0;
             service.stop(tokio::time::sleep(grace)).await;
         }

@@ -30,7 +30,13 @@ pub enum Github {
         agent: String,
     },
     /// Forget a connection; nothing is revoked at GitHub
-    Disconnect(Target),
+    Disconnect {
+        #[command(flatten)]
+        target: Target,
+        /// A profile that `tools.github.profileId` pins, or once did
+        #[arg(long, value_name = "NAME")]
+        profile: Option<String>,
+    },
 }
 
 #[derive(Args)]
@@ -57,10 +63,9 @@ impl Github {
                 }
                 Ok(())
             }
-            Self::Disconnect(Target { scope, agent }) => {
-                client
-                    .call(Method::DELETE, &with_query(CONNECTIONS, [("scope", scope), ("agent", agent)]), &json!({}))
-                    .await
+            Self::Disconnect { target: Target { scope, agent }, profile } => {
+                let path = with_query(CONNECTIONS, [("scope", scope), ("agent", agent), ("profile", profile)]);
+                client.call(Method::DELETE, &path, &json!({})).await
             }
         }
     }

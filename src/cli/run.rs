@@ -13,6 +13,7 @@ use super::client::{Client, printable};
 use super::model_flags::ModelFlags;
 use super::signals::StopSignals;
 use crate::error::{Code, OrProblem, Problem, Result};
+use crate::messages::Duty;
 use crate::records::{ModelRequest, NewSession, NewTurn, Page, Session, SessionId, Turn, TurnStatus, Wait};
 
 /// What a shell reports for a program that SIGINT ended.
@@ -42,7 +43,7 @@ impl Run {
                 std::io::read_to_string(stdin()).or_problem(Code::InvalidRequest, "cannot read the prompt")?;
         }
         let mut signals = StopSignals::catch()?;
-        let (client, service) = Client::find_or_start(local, &self.model).await?;
+        let (client, service) = Client::find_or_start(local, &self.model, Duty::Everything).await?;
         let unattended = if service.is_some() { Unattended::Refuse } else { Unattended::Wait };
         let result = self.converse(&client, unattended, &mut signals).await;
         drop(client);

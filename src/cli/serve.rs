@@ -8,6 +8,7 @@ use super::Local;
 use super::model_flags::ModelFlags;
 use super::signals::StopSignals;
 use crate::error::{Code, Result};
+use crate::messages::Duty;
 use crate::service::Service;
 
 #[derive(Args)]
@@ -22,7 +23,8 @@ pub struct Serve {
 impl Serve {
     pub(super) async fn execute(self, local: &Local) -> Result<ExitCode> {
         let mut signals = StopSignals::catch()?;
-        let service = Service::start(self.model.apply(local.config()?)?, local.state()?, &self.listen)?;
+        let service =
+            Service::start(self.model.apply(local.config()?)?, local.state()?, &self.listen, Duty::Everything)?;
         tracing::info!(url = service.url, docs = format!("{}/docs/", service.url), state = %service.core.state.root().display(), "listening");
         let result = tokio::select! {
             () = signals.next() => Ok(ExitCode::SUCCESS),

@@ -4,11 +4,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::{Launch, Standing};
-use crate::github::Credential;
+use crate::github::{Credential, TOKEN_VARIABLES};
 use crate::secret::Secret;
-
-/// All that `gh` takes a token from. A command has one at most.
-const TOKEN_VARIABLES: [&str; 4] = ["GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"];
 
 impl Launch {
     /// The account that the command acts as. A read-only one has none, whatever it was given.

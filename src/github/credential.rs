@@ -63,7 +63,7 @@ impl Pinned {
     }
 
     async fn native(&self) -> Option<Credential> {
-        let (_, token) = self.github.native_token(Freshness::Recent).await.ok()?;
+        let token = self.github.native_token_for_command().await?;
         let of_account = || Some(self.github.0.native.finding.lock().clone()?.holder.ok()?.account.noreply_author());
         let author = self.github.git_author(&self.agent).await.or_else(of_account);
         Some(Credential { token, profile: None, author, hold: Hold::default() })
@@ -73,9 +73,17 @@ impl Pinned {
 impl Github {
     pub fn pin(&self, agent: &AgentId) -> Pinned {
         let selection = self.effective(agent);
-        let managed = selection.as_ref().and_then(|selection| selection.managed.as_ref());
-        let hold = managed.map(|managed| Hold::on(managed, &self.0.wake)).unwrap_or_default();
-        Pinned { github: self.clone(), agent: agent.clone(), selection, hold }
+        Pinned { github: self.clone(), agent: agent.clone(), hold: self.hold_selected(selection.as_ref()), selection }
+    }
+
+    /// Holds whatever is connected to the scope now.
+    pub fn hold(&self, scope: &ConnectionScope) -> Hold {
+        self.hold_selected(self.selection(scope).as_ref())
+    }
+
+    fn hold_selected(&self, selection: Option<&Selection>) -> Hold {
+        let managed = selection.and_then(|selection| selection.managed.as_ref());
+        managed.map(|managed| Hold::on(managed, &self.0.wake)).unwrap_or_default()
     }
 
     /// Looks the credential up afresh, and has GitHub confirm whose it is.

@@ -32,7 +32,7 @@ pub struct State {
     pub finding: Result<()>,
     /// GitHub has refused this access token before its time.
     pub rejected: bool,
-    /// It has been replaced or removed.
+    /// It has been replaced or removed, or the configuration no longer uses it.
     pub retired: bool,
     pub refreshing_since: Option<Instant>,
     pub setback: Option<Setback>,

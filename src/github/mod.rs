@@ -27,6 +27,7 @@ pub use api::{Api, Fault, Reply, Token};
 pub use credential::{Credential, Pinned, Publisher, Verified};
 pub use managed::Hold;
 use managed::Managed;
+pub use native::TOKEN_VARIABLES;
 use oauth::Holder;
 pub use previews::{FoundRepository, Preview};
 pub use sign_in::{Connect, Flow};
@@ -96,7 +97,8 @@ impl Selection {
     fn managed(&self) -> Result<&Arc<Managed>> {
         let name = self.profile_id.as_deref().unwrap_or_default();
         let empty = || format!("`tools.github.profileId` names the profile {name}, which is not connected");
-        self.managed.as_ref().ok_or_else(|| Code::GithubIdentityUnavailable.because(empty()))
+        let hint = "Fill it with `hangar github connect`, adding `--agent ID` for an agent's, or remove the setting.";
+        self.managed.as_ref().ok_or_else(|| Code::GithubIdentityUnavailable.because(empty()).hint(hint))
     }
 }
 
@@ -132,6 +134,11 @@ impl Github {
                 if let Err(problem) = github.unseal(&managed, sealed) {
                     tracing::error!(%problem, hint = problem.hint, "cannot refresh a GitHub connection");
                 }
+            }
+            if !github.is_in_use(&record.slot) {
+                let hint = "`hangar github disconnect` removes it.";
+                tracing::warn!(slot = ?record.slot, hint, "the configuration no longer uses a GitHub connection");
+                managed.state.send_modify(|state| state.retired = true);
             }
             github.0.connections.write().insert(record.slot, managed);
         }
@@ -183,6 +190,13 @@ impl Github {
     fn slot(&self, scope: &ConnectionScope) -> ConnectionSlot {
         let pinned = self.0.setup.config.github_setting(scope, |tools| &tools.profile_id);
         pinned.cloned().map_or_else(|| ConnectionSlot::Scope(scope.clone()), ConnectionSlot::Profile)
+    }
+
+    /// One that is not is kept, since the configuration may be only mistaken.
+    fn is_in_use(&self, slot: &ConnectionSlot) -> bool {
+        let agents = self.0.setup.config.agents.ids().into_iter().map(ConnectionScope::Agent);
+        matches!(slot, ConnectionSlot::Scope(ConnectionScope::Personal(_)))
+            || agents.chain([ConnectionScope::System]).any(|scope| self.slot(&scope) == *slot)
     }
 
     fn select(&self, slot: ConnectionSlot, managed: Option<Arc<Managed>>) {

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::convert::Infallible;
 use std::path::PathBuf;
 use std::process::Stdio;
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tokio::io::AsyncReadExt;
@@ -21,11 +22,16 @@ use crate::secret::Secret;
 
 /// A locked keyring can keep `gh` waiting for ever.
 const PATIENCE: Duration = Duration::from_secs(5);
+/// All that a command gives a `gh` that hung the last time.
+const SECOND_CHANCE: Duration = Duration::from_millis(250);
 const MOST_BYTES: u64 = 64 << 10;
+/// All that `gh` takes a token from.
+pub const TOKEN_VARIABLES: [&str; 4] = ["GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"];
 
 #[derive(Default)]
 pub struct Native {
     pub gh: Memo<Secret, Problem>,
+    gh_hung: AtomicBool,
     git: Memo<Option<GitAuthor>, Infallible>,
     /// None until the first check.
     pub finding: Mutex<Option<Finding>>,
@@ -51,12 +57,25 @@ impl Github {
         if let Some(token) = self.environment_token() {
             return Ok((CredentialKind::Environment, token));
         }
-        let lookup = ask_gh(self.api().host().clone());
+        let github = self.clone();
+        let lookup = async move {
+            let started = Instant::now();
+            let found = ask_gh(github.api().host().clone()).await;
+            github.0.native.gh_hung.store(started.elapsed() >= PATIENCE, Ordering::Relaxed);
+            found
+        };
         let secret = match freshness {
             Freshness::Recent => self.0.native.gh.get(String::new(), lookup).await,
             Freshness::Now => lookup.await,
         };
         Ok((CredentialKind::Gh, self.native(secret?)))
+    }
+
+    /// A lookup that a command gives up on goes on, and serves the next command if it succeeds.
+    pub(super) async fn native_token_for_command(&self) -> Option<Token> {
+        let patience = if self.0.native.gh_hung.load(Ordering::Relaxed) { SECOND_CHANCE } else { Duration::MAX };
+        let (_, token) = tokio::time::timeout(patience, self.native_token(Freshness::Recent)).await.ok()?.ok()?;
+        Some(token)
     }
 
     fn native(&self, secret: Secret) -> Token {
@@ -99,7 +118,7 @@ async fn ask_gh(host: GithubHost) -> Result<Secret> {
     gh.args(["auth", "token", "--hostname", host.as_str()]).current_dir("/");
     gh.env("GH_TELEMETRY", "false").env("GH_NO_UPDATE_NOTIFIER", "1");
     // `gh` would print one of these, even one that is meant for another host or purpose.
-    for name in ["GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"] {
+    for name in TOKEN_VARIABLES {
         gh.env_remove(name);
     }
     let token = output(gh).await.map(|text| Secret::new(text.trim())).filter(|token| profile::is_token(token.expose()));

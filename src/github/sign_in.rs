@@ -92,9 +92,16 @@ impl Github {
     /// Forgets the connection and its refresh token. Its profile stays for the turns that have it, until the next start.
     /// False if there was none.
     pub async fn disconnect(&self, scope: ConnectionScope, by: UserId) -> Result<bool> {
+        // One from before the scope was pinned would otherwise come back when the pin goes.
+        let had_earlier = self.empty(ConnectionSlot::Scope(scope.clone()), by.clone()).await?;
+        Ok(self.empty(self.slot(&scope), by).await? || had_earlier)
+    }
+
+    /// Disconnects whatever fills a slot, even one that the configuration no longer names.
+    pub async fn empty(&self, slot: ConnectionSlot, by: UserId) -> Result<bool> {
         let github = self.clone();
         self.to_the_end(async move {
-            let (_order, slot) = (github.0.sign_ins.changing.lock().await, github.slot(&scope));
+            let _order = github.0.sign_ins.changing.lock().await;
             github.replace_flow(&slot, None);
             let old = github.0.connections.read().get(&slot).map(|managed| managed.record());
             let Some(old) = old else { return Ok(false) };
@@ -119,6 +126,14 @@ impl Github {
     pub async fn cancel(&self, flow: &Flow) {
         let _order = self.0.sign_ins.changing.lock().await;
         flow.end((SignInStatus::Cancelled, None));
+    }
+
+    /// Whoever has a code could otherwise still enter it after losing the right to connect.
+    pub async fn cancel_all_by(&self, person: &UserId) {
+        let _order = self.0.sign_ins.changing.lock().await;
+        for flow in self.0.sign_ins.flows.lock().values().filter(|flow| flow.by == *person) {
+            flow.end((SignInStatus::Cancelled, None));
+        }
     }
 
     /// A caller that hangs up must not leave a change half made.

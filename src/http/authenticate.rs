@@ -11,12 +11,13 @@ use actix_web::{HttpMessage, HttpRequest};
 use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::future::{LocalBoxFuture, Shared};
+use serde_json::json;
 
 use super::{App, Hangar};
 use crate::access::Caller;
 use crate::error::{Code, Problem, Result};
 use crate::secret::Secret;
-use crate::store::users;
+use crate::store::{audit, users};
 
 /// Resolves when the caller's token is revoked or their rights change.
 #[derive(Clone)]
@@ -50,7 +51,7 @@ pub async fn authenticate(
         .map(|(_, token)| Secret::new(token.trim()));
     let (caller, cut_off) = match token {
         None => (Err(Code::Unauthorized.because("the request has no bearer token")), None),
-        Some(token) if app.owner.matches(&token) => (Ok(Caller::owner()), None),
+        Some(token) if app.owner.matches(&token) => (Ok(admit_owner(&app)), None),
         Some(token) => {
             // Watching before the store is read leaves no moment in which a revocation goes unseen.
             let cut_off = CutOff(app.core.streams.rights_change(token.fingerprint()).boxed_local().shared());
@@ -67,6 +68,15 @@ pub async fn authenticate(
         }
         _ => body,
     }))
+}
+
+fn admit_owner(app: &App) -> Caller {
+    let mut last = app.owner_signed_in.lock();
+    if users::is_sign_in(*last) {
+        *last = Some(jiff::Timestamp::now());
+        app.core.db.write_soon(|tx| audit::record(tx, &Caller::owner().id, "signed_in", &json!({})));
+    }
+    Caller::owner()
 }
 
 async fn find_bearer(app: &App, digest: String) -> Result<Caller> {

@@ -50,6 +50,8 @@ struct Target {
     #[param(inline)]
     scope: Option<ScopeName>,
     agent: Option<AgentId>,
+    /// In place of the others: a profile's name, whether or not `tools.github.profileId` still pins it.
+    profile: Option<String>,
 }
 
 /// The scope that a caller means, if they may change it.
@@ -87,8 +89,16 @@ async fn connect(who: Allowed<to::Write>, app: Hangar, body: Body<NewConnection>
 #[utoipa::path(tag = "GitHub", params(Target), responses((status = NO_CONTENT, description = "It is gone")))]
 #[delete("/v1/github/connections")]
 async fn disconnect(who: Allowed<to::Write>, app: Hangar, target: Query<Target>) -> Result<HttpResponse> {
-    let scope = choose(&who.caller, target.scope, target.agent.clone())?;
-    match app.core.github.disconnect(scope, who.caller.id.clone()).await? {
+    let (github, by) = (&app.core.github, who.caller.id.clone());
+    let was_connected = match target.into_inner() {
+        Target { scope, agent, profile: None } => github.disconnect(choose(&who.caller, scope, agent)?, by).await?,
+        Target { scope: None, agent: None, profile: Some(name) } => {
+            who.caller.require(Scope::Admin)?;
+            github.empty(ConnectionSlot::Profile(name), by).await?
+        }
+        _ => return Err(Code::InvalidRequest.because("`profile` goes with neither `scope` nor `agent`")),
+    };
+    match was_connected {
         true => Ok(HttpResponse::NoContent().finish()),
         false => {
             Err(Code::NotFound.because("nothing is connected there").hint("`hangar github status` shows what is."))

@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_actix_web::service_config::ServiceConfig;
 
-use super::Hangar;
 use super::auth::{Allowed, SignedIn, to};
 use super::request::{Body, IdempotencyKey};
+use super::{App, Hangar};
 use crate::access::Caller;
 use crate::error::Result;
 use crate::records::{ConnectionScope, NewUser, Page, Paging, SessionId, TokenId, TokenInfo, User, UserId};
@@ -82,7 +82,20 @@ async fn set_role(
     body: Body<NewRole>,
 ) -> Result<Json<User>> {
     app.core.config.gateway.roles.get(&body.value.role)?;
-    app.core.db.write(move |tx| users::set_role(tx, &id, &body.value.role, &who.caller.id)).await.map(Json)
+    change_rights(&app, id.clone(), move |tx| users::set_role(tx, &id, &body.value.role, &who.caller.id))
+        .await
+        .map(Json)
+}
+
+/// The store ends a person's turns and streams. Their GitHub sign-ins are only in memory.
+async fn change_rights<T: Send + 'static>(
+    app: &App,
+    person: UserId,
+    change: impl FnOnce(&mut Tx) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let changed = app.core.db.write(change).await?;
+    app.core.github.cancel_all_by(&person).await;
+    Ok(changed)
 }
 
 /// Remove a person, with their tokens and their GitHub connection
@@ -92,7 +105,7 @@ async fn remove_user(who: Allowed<to::Administer>, app: Hangar, id: Path<UserId>
     let person = id.clone();
     let person = app.core.db.read(move |connection| users::get(connection, &person)).await?;
     app.core.github.disconnect(ConnectionScope::Personal(person.id), who.caller.id.clone()).await?;
-    app.core.db.write(move |tx| users::remove(tx, &id, &who.caller.id)).await?;
+    change_rights(&app, id.clone(), move |tx| users::remove(tx, &id, &who.caller.id)).await?;
     Ok(HttpResponse::NoContent().finish())
 }
 
@@ -126,7 +139,7 @@ async fn revoke_token(
     app: Hangar,
     path: Path<(UserId, TokenId)>,
 ) -> Result<HttpResponse> {
-    app.core.db.write(move |tx| users::revoke_token(tx, &path.0, &path.1, &who.caller.id)).await?;
+    change_rights(&app, path.0.clone(), move |tx| users::revoke_token(tx, &path.0, &path.1, &who.caller.id)).await?;
     Ok(HttpResponse::NoContent().finish())
 }
 

@@ -26,4 +26,13 @@ pub struct Core {
     pub client: crate::net::GuardedClient,
     pub secrets: crate::secret::Secrets,
     pub vault: crate::vault::Vault,
+    pub duty: Duty,
+}
+
+/// What a service does of its own accord.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Duty {
+    Everything,
+    /// It lasts for one command, so it begins nothing that it might have to cut short.
+    OnlyRequests,
 }

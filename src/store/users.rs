@@ -1,6 +1,6 @@
 //! People, their tokens and their memberships. Taking any of them away ends, in the same commit, what it allowed.
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use rusqlite::{Connection, Row};
 use serde_json::json;
 
@@ -132,11 +132,15 @@ fn close_streams(tx: &mut Tx, user: &UserId, token: Option<&TokenId>) -> Result<
     Ok(())
 }
 
+pub fn is_sign_in(last: Option<Timestamp>) -> bool {
+    last.is_none_or(|last| last + SIGN_IN_LASTS < Timestamp::now())
+}
+
 /// Whose token has this digest, and whether using it now is a new sign-in.
 pub fn authenticate(connection: &Connection, digest: &str) -> Result<Option<(Bearer, bool)>> {
     connection.first(&format!("{BEARERS} WHERE digest = ?"), [digest], |row| {
         let last = row.get::<_, Option<Time>>("signed_in_at")?;
-        Ok((read_bearer(row)?, last.is_none_or(|last| last.0 + SIGN_IN_LASTS < jiff::Timestamp::now())))
+        Ok((read_bearer(row)?, is_sign_in(last.map(|time| time.0))))
     })
 }
 

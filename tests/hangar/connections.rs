@@ -10,8 +10,8 @@ use futures_util::future::join_all;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 
-use crate::support::github::{Fault, is_poll};
-use crate::support::{CONNECTIONS, Hangar, Site, in_time, text};
+use crate::support::github::{Fault, is_poll, is_refresh};
+use crate::support::{CONNECTIONS, Hangar, Site, in_time, text, until};
 
 /// A site whose `gh` runs this script, and notes each call in `gh.calls`.
 fn with_gh(script: &str) -> Site {
@@ -303,4 +303,78 @@ async fn the_command_line_connects_shows_and_disconnects_with_no_server() {
     assert!(site.run(&["github", "disconnect", "--agent", "releaser"]).await.success);
     let shown = status().await;
     assert!(shown.starts_with("effective  connected: alice") && shown.contains("agent      none"), "{shown}");
+}
+
+#[tokio::test]
+async fn the_command_line_leaves_queued_turns_for_the_next_start() {
+    let mut hangar = site().serve().await;
+    let session = hangar.session().await;
+    session.submit("hold").await;
+    hangar.model().asked("hold").await;
+    let queued = session.submit("queued").await;
+    hangar.kill().await;
+
+    // A slow answer gives the turn time to begin, if it is going to.
+    hangar.site.github.once("GET /user", Fault::Hang);
+    assert!(hangar.site.run(&["github", "status"]).await.success);
+    assert_eq!(hangar.model().prompts(), ["hold"]);
+
+    hangar.start_again().await;
+    queued.ended().await.is("completed");
+}
+
+#[tokio::test]
+async fn a_profile_that_is_no_longer_pinned_is_kept_until_it_is_disconnected() {
+    let pin = |name| json!({ "tools": { "github": { "profileId": name } } });
+    let mut hangar = site().config(pin("old")).serve().await;
+    hangar.site.github.set_token_life(4);
+    hangar.sign_in_as("alice").await;
+    hangar.terminate().await;
+    hangar.site.reconfigure(pin("new"));
+    let last_token = hangar.site.github.latest_token("alice");
+    hangar.start_again().await;
+
+    // Bob's token is the younger, so Alice's has been due by the time that his is refreshed twice.
+    let earlier = hangar.site.github.requests(is_refresh).len();
+    hangar.sign_in_as("bob").await;
+    hangar.site.github.request(is_refresh, earlier + 1).await;
+    assert_eq!(hangar.site.github.latest_token("alice"), last_token);
+    assert!(hangar.log().contains("no longer uses a GitHub connection"));
+
+    let path = format!("{CONNECTIONS}?profile=old");
+    hangar.person("Max", "maintainer").await.api.delete(&path).await.problem(403, "FORBIDDEN");
+    assert!(hangar.site.run(&["github", "disconnect", "--profile", "old"]).await.success);
+    hangar.delete(&path).await.problem(404, "NOT_FOUND");
+}
+
+#[tokio::test]
+async fn a_gh_that_has_hung_keeps_no_further_command_waiting_and_is_still_asked() {
+    let site =
+        with_gh("cat \"$HOME/token\" || exec sleep 600").config(json!({ "tools": { "exec": { "mode": "full" } } }));
+    let hangar = site.serve().await;
+    let session = hangar.session().await;
+    let has_token = async || session.output_of("echo ${GH_TOKEN:+yes}").await == "yes";
+    assert!(!has_token().await);
+
+    let started = Instant::now();
+    assert!(!has_token().await && started.elapsed() < Duration::from_secs(4));
+
+    hangar.site.write("home/token", &hangar.site.github.token("nat"));
+    until("the login to be found", has_token).await;
+}
+
+#[tokio::test]
+async fn disconnecting_a_pinned_scope_also_removes_what_it_had_before() {
+    let pin = |name: Value| json!({ "tools": { "github": { "profileId": name } } });
+    let mut hangar = site().serve().await;
+    connect(&hangar, "alice", json!({})).await;
+    hangar.site.reconfigure(pin("release".into()));
+    hangar.restart().await;
+    assert!(text(&hangar.github_status("main").await["effective"]["problem"]["hint"]).contains("remove the setting"));
+
+    hangar.delete(CONNECTIONS).await.expect(204);
+
+    hangar.site.reconfigure(pin(Value::Null));
+    hangar.restart().await;
+    assert_eq!(hangar.acts_as("main").await, "native native native");
 }

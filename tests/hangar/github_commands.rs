@@ -3,6 +3,7 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
@@ -208,6 +209,27 @@ async fn copilot_follows_a_shared_connection_and_never_a_personal_one() {
     assert_eq!(billed("first").await, github.latest_token("bot"));
     force_refresh(&hangar, "bot").await;
     assert_eq!(billed("second").await, github.latest_token("bot"));
+}
+
+#[tokio::test]
+async fn a_turn_holds_the_connection_that_copilot_uses_even_if_it_acts_as_another() {
+    let story = async |profile: &str, scope: Value| {
+        let agents = json!({ "agents": { "defaults": { "model": null, "authProfile": profile } } });
+        let hangar = site().config(agents).serve().await;
+        let (github, session) = (&hangar.site.github, hangar.session().await);
+        hangar.begin_sign_in(json!({ "agent": "main", "token": github.token("other") })).await;
+        github.set_token_life(20);
+        sign_in(&hangar, scope, "bot").await;
+        let (issued, bearer) = (Instant::now(), format!("Bearer {}", github.latest_token("bot")));
+
+        session.submit("hold").await;
+        assert_eq!(hangar.model().asked("hold").await.header("authorization").unwrap(), bearer);
+
+        // It is due after 15 s, or 18 s if it is held.
+        github.request(is_refresh, 0).await;
+        assert!(issued.elapsed() > Duration::from_secs(16), "{profile}");
+    };
+    tokio::join!(story("github:system", json!({})), story("github:agent", json!({ "agent": "main" })));
 }
 
 #[tokio::test]

@@ -208,3 +208,25 @@ async fn the_command_line_manages_people_and_a_token_is_stored_only_as_a_hash() 
     users(&["remove", "Zoë"]).await;
     assert_eq!(users(&["list"]).await.stdout, "");
 }
+
+#[tokio::test]
+async fn the_owners_requests_are_one_sign_in() {
+    let hangar = Hangar::start().await;
+    hangar.person("Ada", "viewer").await;
+    hangar.person("Bo", "viewer").await;
+    let audit = hangar.list("/v1/audit").await;
+    assert_eq!(audit.iter().filter(|entry| entry["action"] == "signed_in" && entry["actor"] == "owner").count(), 1);
+}
+
+#[tokio::test]
+async fn a_demoted_administrator_cannot_finish_connecting_the_system_account() {
+    let hangar = Site::new().with_oauth_app().serve().await;
+    let ada = hangar.person("Ada", "admin").await;
+    let begun = ada.api.begin_sign_in(json!({ "scope": "system" })).await;
+
+    assert!(hangar.site.run(&["users", "role", "Ada", "guest"]).await.success);
+    hangar.site.github.approve(text(&begun["userCode"]), "ada");
+
+    assert_eq!(ada.api.end_of_sign_in(&begun).await["status"], "cancelled");
+    assert_eq!(hangar.github_status("main").await["system"], Value::Null);
+}

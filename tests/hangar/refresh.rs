@@ -228,7 +228,7 @@ async fn needs_reconnecting(hangar: &mut Hangar, cause: &str) {
         effective["problem"]["detail"].to_string().contains(cause) && effective["refreshable"] == false,
         "{effective}"
     );
-    assert_eq!(hangar.list("/v1/audit").await[0]["action"], "github.lost");
+    assert!(hangar.list("/v1/audit").await.iter().any(|entry| entry["action"] == "github.lost"));
 }
 
 #[tokio::test]

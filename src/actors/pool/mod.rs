@@ -18,8 +18,8 @@ use crate::copilot::lease::{Lease, Seat};
 use crate::copilot::locate::Locator;
 use crate::copilot::process::ProcessSpec;
 use crate::error::{Code, Result};
-use crate::messages::Core;
 use crate::messages::pool::{Acquire, CheckReady, RetireProfile, Unload};
+use crate::messages::{Core, Duty};
 use crate::records::{AgentId, SessionId, TurnSettings};
 use runtime::Member;
 
@@ -73,6 +73,9 @@ impl ClientPool {
 
     /// Has a process ready for the default agent's first turn.
     fn warm(&mut self, context: &mut Context<Self>) {
+        if self.core.duty == Duty::OnlyRequests {
+            return;
+        }
         let core = self.core.clone();
         let process = async move {
             let (main, settings) = (AgentId::main(), TurnSettings::default());

@@ -15,6 +15,7 @@ use crate::copilot::process::ProcessSpec;
 use crate::copilot::{event_log, prompt, refusal, tuning};
 use crate::error::{Code, Problem, Result};
 use crate::files::off_thread;
+use crate::github::Hold;
 use crate::messages::Ask;
 use crate::messages::pool::Acquire;
 use crate::records::{Binding, RuntimeSessionId, SessionId, Turn};
@@ -35,6 +36,7 @@ pub struct Plan<'a> {
     /// The name that the pool knows the conversation by.
     seat: SessionId,
     process: ProcessSpec,
+    _connection: Option<Hold>,
     system_prompt: String,
     tools: presentation::Shown<'a>,
     hook_server: Option<HookServer>,
@@ -47,12 +49,14 @@ pub struct Plan<'a> {
 impl<'a> Plan<'a> {
     /// With no system prompt, tools or hooks.
     pub async fn bare(services: &'a Services, Claim { turn, .. }: &'a Claim, context: &'a TurnContext) -> Result<Self> {
+        let process = credentials::for_model(&services.core, context.agent(), &turn.settings, &context.model).await?;
         Ok(Self {
             services,
             turn,
             context,
             seat: turn.session_id.clone(),
-            process: credentials::for_model(&services.core, context.agent(), &turn.settings, &context.model).await?,
+            _connection: credentials::hold(&services.core, context.agent(), &process),
+            process,
             system_prompt: String::new(),
             tools: presentation::Shown::nothing(),
             hook_server: None,
