@@ -18,7 +18,7 @@ use crate::error::{Code, Result};
 use crate::files::off_thread;
 use crate::messages::registry::{CreateSession, LoadSession};
 use crate::messages::session::ForSession;
-use crate::messages::{Ask, Core};
+use crate::messages::{Ask, Core, Duty};
 use crate::records::{AgentId, Idempotency, Session, SessionId};
 use crate::store::{Created, sessions};
 use crate::{git, workspace};
@@ -89,7 +89,9 @@ impl Actor for SessionRegistry {
     type Context = Context<Self>;
 
     fn started(&mut self, context: &mut Context<Self>) {
-        self.sweep(context);
+        if self.services.core.duty == Duty::Everything {
+            self.sweep(context);
+        }
     }
 }
 

@@ -16,6 +16,7 @@ use super::model_flags::ModelFlags;
 use super::publish;
 use super::signals::StopSignals;
 use crate::error::{Code, OrProblem, Problem, Result};
+use crate::messages::Duty;
 use crate::records::{ModelRequest, NewSession, NewTurn, Page, Session, SessionId, Turn, TurnStatus, Wait};
 
 /// What a shell reports for a program that SIGINT ended.
@@ -54,7 +55,7 @@ impl Run {
                 std::io::read_to_string(stdin()).or_problem(Code::InvalidRequest, "cannot read the prompt")?;
         }
         let mut signals = StopSignals::catch()?;
-        let (client, service) = Client::find_or_start(local, &self.model).await?;
+        let (client, service) = Client::find_or_start(local, &self.model, Duty::Everything).await?;
         let unattended = if service.is_some() { Unattended::Refuse } else { Unattended::Wait };
         let result = self.converse(&client, unattended, &mut signals).await;
         drop(client);
