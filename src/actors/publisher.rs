@@ -20,7 +20,7 @@ use crate::messages::publisher::{
 };
 use crate::messages::registry::RegistryMailbox;
 use crate::messages::session::Wake;
-use crate::messages::{Ask, Core};
+use crate::messages::{Ask, Core, Duty};
 use crate::metrics::{Counted, METRICS};
 use crate::publish::{self, Next, Patience, landing, requests};
 use crate::records::{Inspection, Publication, SessionId};
@@ -113,7 +113,9 @@ impl Actor for PublishCoordinator {
     type Context = Context<Self>;
 
     fn started(&mut self, context: &mut Context<Self>) {
-        self.sweep(context);
+        if self.desk.core.duty == Duty::Everything {
+            self.sweep(context);
+        }
     }
 }
 

@@ -22,6 +22,8 @@ use crate::vault::Sealed;
 
 /// Expiry goes by the wall clock, which can jump while a timer runs.
 const LONGEST_SLEEP: Duration = Duration::from_secs(5);
+/// As long as a request may take: GitHub has spent the old pair, and its reply holds the only new one.
+const LONGEST_WAIT_AT_STOP: Duration = Duration::from_secs(31);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 /// Any other error may pass, and giving up cannot be undone.
 const FINAL_REFUSALS: [&str; 5] =
@@ -64,10 +66,10 @@ impl Github {
         }
     }
 
-    /// Starts no more refreshes, and gives those under way a moment to be stored.
+    /// Starts no more refreshes, and waits for those under way to be stored.
     pub async fn stop(&self) {
         self.0.stopping.cancel();
-        tokio::time::timeout(LONGEST_SLEEP, self.settled()).await.ok();
+        tokio::time::timeout(LONGEST_WAIT_AT_STOP, self.settled()).await.ok();
     }
 
     /// Returns the time left, if the refresh is yet to come.
