@@ -33,7 +33,7 @@ impl Repo {
     pub(super) async fn snapshot(&self, held: &Held) -> Result<Frozen> {
         let head = self.take_head(held).await?;
         self.stage().await?;
-        Ok(Frozen { head, tree: self.git(["write-tree"]).id().await? })
+        Ok(Frozen { head, tree: self.git_on_files(["write-tree"]).id().await? })
     }
 
     /// Leaves Hangar's index at the checkout's last commit.
@@ -53,10 +53,11 @@ impl Repo {
     }
 
     /// Entries that do not change keep their file's size and time, so that only changed files are read.
+    /// Whatever writes the index must see the files, or an edit made in the same second as its entry is never noticed.
     pub(super) async fn reset_index(&self, commit: &ObjectId, _: &Held) -> Result<()> {
         let compare = self.git(["diff-index", "--cached", "--quiet", SUBMODULES_BY_COMMIT, commit.as_str(), "--"]);
         if compare.answer().await?.is_none() {
-            self.git(["read-tree", "--reset", "-i", commit.as_str()]).run().await?;
+            self.git_on_files(["read-tree", "--reset", commit.as_str()]).run().await?;
         }
         Ok(())
     }

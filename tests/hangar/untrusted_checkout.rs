@@ -116,3 +116,13 @@ async fn a_secret_is_refused_wherever_the_push_would_carry_it() {
         assert!(!project.get(&session.path("/diff")).await.text.contains(PROVIDER_KEY));
     }
 }
+
+/// Git tells such an edit from none only by the age of its index, so the index must not be rewritten blindly.
+#[tokio::test]
+async fn an_edit_of_the_same_size_in_the_second_of_the_checkout_is_seen_later() {
+    let project = Project::with(&[("a", "1\n")]).await;
+    let session = project.open().await;
+    shell(&session.workspace, "echo 2 >a; touch b; git add b; git commit -qm b; sleep 1.1");
+
+    assert!(project.get(&session.path("/diff")).await.text.contains("+2"));
+}
