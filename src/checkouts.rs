@@ -25,12 +25,21 @@ pub enum Source {
 impl Source {
     /// A repository that the caller named.
     pub fn named(name: &str, caller: &Caller, agent: Agent) -> Result<Self> {
+        Self::allowed(name, agent, caller.has(Scope::Write))
+    }
+
+    /// A repository that a model named. Whoever sent the turn, the operator must have listed it.
+    pub fn listed(name: &str, agent: Agent) -> Result<Self> {
+        Self::allowed(name, agent, false)
+    }
+
+    fn allowed(name: &str, agent: Agent, without_a_list: bool) -> Result<Self> {
         if !is_repository_name(name) {
             return Err(Code::InvalidRequest.because("write `repository` as owner/name"));
         }
         let is_allowed = match agent.setting(|agent| &agent.repositories) {
             Some(patterns) => patterns.iter().any(|pattern| WildMatch::new_case_insensitive(pattern).matches(name)),
-            None => caller.has(Scope::Write),
+            None => without_a_list,
         };
         let refused =
             || Code::RepositoryNotAllowed.because(format!("the agent {} may not open {name} for you", agent.id));
@@ -92,7 +101,14 @@ pub async fn discard(session: &Session, state: &StateDir) -> Result<()> {
     off_thread(move || workspace::remove(&id, &state)).await
 }
 
+/// Runs on if the caller hangs up or the turn is aborted, so that the files are not left half updated.
 pub async fn sync(github: &Github, state: &StateDir, session: &Session) -> Result<Synced> {
+    let (github, state, session) = (github.clone(), state.clone(), session.clone());
+    let synced = tokio::spawn(async move { catch_up(&github, &state, &session).await });
+    synced.await.or_problem(Code::Internal, "the sync ended early")?
+}
+
+async fn catch_up(github: &Github, state: &StateDir, session: &Session) -> Result<Synced> {
     let repo = Repo::of(session, state)?;
     match Source::of(repo.checkout()) {
         Source::Folder(path) => repo.sync(&Remote::local(path.as_ref()), &Remote::local(path.as_ref())).await,

@@ -14,7 +14,11 @@ impl Repo {
         let held = self.lock().await;
         self.remember(Landmark::LastPublished, commit).await?;
         self.lend(commit, &frozen.head, &self.checkout.branch).await?;
-        self.move_head(&frozen.head, commit, &held).await
+        let moved = self.move_head(&frozen.head, commit, &held).await?;
+        if !moved {
+            self.remember(Landmark::LeftBehind, commit).await?;
+        }
+        Ok(moved)
     }
 
     /// Makes a commit `origin/<branch>` in a checkout that has `known`, with the objects that the mirror lacks.

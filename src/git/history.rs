@@ -17,6 +17,7 @@ pub struct Person {
 pub struct NewCommit {
     pub author: Person,
     pub time: Timestamp,
+    pub second_parent: Option<ObjectId>,
     pub message: String,
     pub trailers: Vec<(String, String)>,
 }
@@ -96,7 +97,8 @@ impl Repo {
         let line = |(key, value): &(String, String)| format!("{key}: {}\n", value.replace(char::is_control, " "));
         let trailers: String = commit.trailers.iter().map(line).collect();
         let message = format!("{}\n\n{trailers}", commit.message.replace('\0', "").trim());
-        let mut git = self.git(["commit-tree", "-p", frozen.head.as_str(), frozen.tree.as_str()]).input(message);
+        let parents = [&frozen.head].into_iter().chain(&commit.second_parent).flat_map(|id| ["-p", id.as_str()]);
+        let mut git = self.git(["commit-tree", frozen.tree.as_str()]).args(parents).input(message);
         for role in ["AUTHOR", "COMMITTER"] {
             git = git
                 .env(&format!("GIT_{role}_NAME"), &commit.author.name)

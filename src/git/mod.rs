@@ -51,6 +51,8 @@ pub struct Repo {
 enum Landmark {
     LastBase,
     LastPublished,
+    /// A commit that Hangar pushed, and that the checkout's branch did not move to.
+    LeftBehind,
 }
 
 impl Repo {

@@ -27,12 +27,21 @@ impl Repo {
 
         let (name, tip, remote) = published.as_ref().map_or((base, &base_tip, target), |tip| (branch, tip, origin));
         let is_behind = !self.is_ancestor(tip, &head).await?;
-        let obstacle = if is_behind { self.fast_forward(&head, tip, remote, &held).await? } else { None };
-        let fast_forwarded = is_behind && obstacle.is_none();
+        let advice = if !is_behind {
+            None
+        } else if self.recall(Landmark::LeftBehind).await.as_ref() == Some(tip) {
+            Some(format!(
+                "The checkout went on while origin/{name} was being published. Publish again, which joins them."
+            ))
+        } else {
+            let obstacle = self.fast_forward(&head, tip, remote, &held).await?;
+            obstacle.map(|why| format!("{why}. Commit the work, then run `git merge origin/{name}`."))
+        };
+        let fast_forwarded = is_behind && advice.is_none();
         Ok(Synced {
             head: if fast_forwarded { tip.clone() } else { head },
             fast_forwarded,
-            advice: obstacle.map(|why| format!("{why}. Commit the work, then run `git merge origin/{name}`.")),
+            advice,
             base: base_tip,
             branch: published,
         })

@@ -7,7 +7,7 @@ use utoipa_actix_web::service_config::ServiceConfig;
 use super::Hangar;
 use super::auth::{Allowed, to};
 use crate::checkouts;
-use crate::error::{Code, OrProblem, Result};
+use crate::error::Result;
 use crate::git::Repo;
 use crate::records::{Changes, SessionId, Synced};
 
@@ -40,8 +40,6 @@ async fn get_diff(who: Allowed<to::See>, app: Hangar, id: Path<SessionId>) -> Re
 #[utoipa::path(tag = "Checkouts", responses((status = OK, description = "Where things stand", body = Synced)))]
 #[post("/v1/sessions/{id}/sync")]
 async fn sync_checkout(who: Allowed<to::Write>, app: Hangar, id: Path<SessionId>) -> Result<Json<Synced>> {
-    let (session, core) = (who.writable(&app, &id).await?.session, app.core.clone());
-    // A caller who hangs up must not leave the files half updated.
-    let synced = tokio::spawn(async move { checkouts::sync(&core.github, &core.state, &session).await });
-    synced.await.or_problem(Code::Internal, "the sync ended early")?.map(Json)
+    let session = who.writable(&app, &id).await?.session;
+    checkouts::sync(&app.core.github, &app.core.state, &session).await.map(Json)
 }

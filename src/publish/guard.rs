@@ -44,6 +44,9 @@ pub async fn check_workflows(repo: &Repo, frozen: &Frozen, observed: &Observed) 
     if !only_in_history {
         return Ok(Some(Code::WorkflowChangeForbidden.because(format!("the change touches {list}"))));
     }
+    // Going back past what came from the target would make that look newly written.
+    let inherited = repo.merge_bases(&frozen.head, &observed.base).await?;
+    let reference = observed.branch.as_ref().or(inherited.first()).unwrap_or(reference);
     let problem = Code::WorkflowChangeForbidden.because(format!("unpublished commits touch {list}"));
     Ok(Some(problem.hint(format!(
         "Run `git reset --soft {reference}`, which drops those commits and keeps the files, and publish again. \

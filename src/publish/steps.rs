@@ -2,7 +2,7 @@
 
 use super::{guard, requests, save, session_of};
 use crate::access::Scope;
-use crate::error::{Code, OrProblem, Result};
+use crate::error::{Code, OrProblem, Problem, Result};
 use crate::git::{NewCommit, Person, Remote, Repo};
 use crate::github::pulls::{Head, Pulls};
 use crate::github::{Publisher, Verified, repositories};
@@ -78,11 +78,14 @@ impl Attempt<'_> {
 
         let (it, observed) = (self.it.clone(), self.observe().await?);
         let history = self.core.db.read(move |connection| {
-            Ok((publications::pushed(connection, &it.session_id)?, publications::prompters(connection, &it)?))
+            Ok((publications::committed(connection, &it.session_id)?, publications::prompters(connection, &it)?))
         });
         let (earlier, prompters) = history.await?;
         let frozen = self.on_top_of(&earlier)?;
-        self.repo.check_ancestry(&frozen, &observed).await?;
+        let left_behind = self.left_behind(&earlier, &frozen, &observed).await?;
+        if left_behind.is_none() {
+            self.repo.check_ancestry(&frozen, &observed).await?;
+        }
         let proposal = self.repo.proposal(&frozen, &observed).await?;
         if !proposal.changes {
             return Ok(Then::End(PublicationStatus::NoChanges));
@@ -103,23 +106,44 @@ impl Attempt<'_> {
         let has =
             |key: &str, value: &str| proposal.trailers.iter().any(|it| it.0.eq_ignore_ascii_case(key) && it.1 == value);
         let is_marked = earlier.iter().any(|earlier| has(MARKER, earlier.id.as_str()));
-        if is_marked && !proposal.uncommitted && co_authors.iter().all(|author| has(CO_AUTHOR, author)) {
+        let is_complete = left_behind.is_none() && !proposal.uncommitted;
+        if is_marked && is_complete && co_authors.iter().all(|author| has(CO_AUTHOR, author)) {
             self.it.result.head_commit = Some(frozen.head.clone());
         }
         let (frozen, observed, author) = (Some(frozen), Some(observed), Some(self.account.author.clone()));
-        self.it.notes = Notes { frozen, observed, author, co_authors, workflow_change, ..self.it.notes.clone() };
+        self.it.notes =
+            Notes { frozen, observed, author, co_authors, workflow_change, left_behind, ..self.it.notes.clone() };
         Ok(Then::Step(PublishStep::Commit))
     }
 
     /// Work that was frozen while an earlier publication was under way goes on top of that one's commit.
     fn on_top_of(&self, earlier: &[Publication]) -> Result<Frozen> {
         let mut frozen = settled(&self.it.notes.frozen)?.clone();
-        for earlier in earlier.iter().filter(|earlier| earlier.finished_at >= Some(self.it.created_at)) {
+        for earlier in earlier.iter().filter(|it| it.notes.pushed && it.finished_at >= Some(self.it.created_at)) {
             if settled(&earlier.notes.frozen)?.head == frozen.head {
                 frozen.head = settled(&earlier.result.head_commit)?.clone();
             }
         }
         Ok(frozen)
+    }
+
+    /// The published commit, where the head lacks it only because the checkout went on while it was being published.
+    ///
+    /// The files already descend from it, so they stand. A merge would conflict, or bring back what was deleted since.
+    async fn left_behind(
+        &self,
+        earlier: &[Publication],
+        frozen: &Frozen,
+        observed: &Observed,
+    ) -> Result<Option<ObjectId>> {
+        let Some(tip) = &observed.branch else { return Ok(None) };
+        let from_tip = earlier.iter().rev().skip_while(|it| it.result.head_commit.as_ref() != Some(tip));
+        for earlier in from_tip.take_while(|it| !it.notes.adopted) {
+            if self.repo.is_ancestor(&settled(&earlier.notes.frozen)?.head, &frozen.head).await? {
+                return Ok((!self.repo.is_ancestor(tip, &frozen.head).await?).then(|| tip.clone()));
+            }
+        }
+        Ok(None)
     }
 
     /// Everything in the commit is stored, its time included, so making it again makes the same one.
@@ -132,6 +156,7 @@ impl Attempt<'_> {
             let commit = NewCommit {
                 author: Person { name, email },
                 time: *created_at,
+                second_parent: notes.left_behind.clone(),
                 // The body stays out, so that nothing a model wrote can pass for a trailer.
                 message: title.clone(),
                 trailers: [(MARKER.into(), id.to_string())].into_iter().chain(credits).collect(),
@@ -151,7 +176,11 @@ impl Attempt<'_> {
                 return Err(problem);
             }
         }
-        self.repo.adopt(settled(&self.it.notes.frozen)?, commit).await?;
+        self.it.notes.adopted = match self.repo.adopt(settled(&self.it.notes.frozen)?, commit).await {
+            // A later turn may have done anything to the checkout, and the push still needs its pull request.
+            Err(Problem { code: Code::CheckoutUnusable, .. }) => false,
+            adopted => adopted?,
+        };
         self.it.notes.pushed = true;
         Ok(Then::Step(PublishStep::PullRequest))
     }

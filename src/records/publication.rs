@@ -78,7 +78,11 @@ pub struct Notes {
     pub workflow_change: Option<Problem>,
     pub consent: Option<Consent>,
     pub workflows_approved: bool,
+    /// An earlier publication's commit that the checkout's branch never moved to. It becomes a second parent.
+    pub left_behind: Option<ObjectId>,
     pub pushed: bool,
+    /// Whether the checkout's branch moved to the commit.
+    pub adopted: bool,
 }
 
 /// A person's leave to use their own account. It lasts for one run of Hangar and one connection.

@@ -49,7 +49,7 @@ impl TurnGate {
         let mut tools = toolbox.offered(&turn).await;
         tools.push(Rc::new(AskUser::new(host.clone())));
         tools.push(Rc::new(SessionStatus::new(host.clone())));
-        tools.push(Rc::new(SessionsSpawn::new(host.clone())));
+        tools.push(Rc::new(SessionsSpawn::new(host.clone(), &turn)));
         tools.extend(GithubPublish::offered(host.clone()).await);
         let policy = Policy { layers: &turn.layers(), turn: choice, sender_is_owner: turn.sender.is_owner() };
         tools.retain(|tool| {

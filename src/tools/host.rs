@@ -20,7 +20,13 @@ pub trait Host: Publishing {
     async fn seek_approval(&self, call: &ToolCall, reason: String, rule: Option<ProposedRule>) -> Result<Option<Wait>>;
     async fn ask(&self, call: &ToolCall, question: Question) -> Result<Wait>;
     /// Runs a task in a child session, to its end.
-    async fn delegate(&self, call: &ToolCall, task: String, title: Option<String>) -> Result<Wait>;
+    async fn delegate(
+        &self,
+        call: &ToolCall,
+        task: String,
+        title: Option<String>,
+        repository: Option<String>,
+    ) -> Result<Wait>;
     /// The tokens that this turn has used so far.
     fn usage(&self) -> Usage;
 }

@@ -6,6 +6,7 @@ use serde_json::json;
 
 use crate::support::github::{Fault, git};
 use crate::support::project::{APP, Project, shell};
+use crate::support::until;
 
 const FILES: &[(&str, &str)] = &[("a.txt", "one\n"), ("b.txt", "two\n"), (".gitignore", "*.log\n")];
 
@@ -39,6 +40,22 @@ async fn a_child_session_gets_a_checkout_of_its_own() {
     let [child, parent] = &project.list("/v1/sessions").await[..] else { panic!("two sessions") };
     assert_eq!(child["workspace"]["repository"], APP);
     assert_ne!(child["workspace"]["branch"], parent["workspace"]["branch"]);
+}
+
+#[tokio::test]
+async fn a_child_that_is_refused_leaves_no_checkout() {
+    let site = Project::site().config(json!({ "limits": { "childrenPerTurn": 1 } }));
+    site.github.commit(APP, "main", FILES);
+    let project = Project(site.serve().await);
+    let session = project.open().await;
+    let unlisted = session.result_of("sessions_spawn", json!({ "task": "hello", "repository": APP })).await;
+    assert!(unlisted.contains("may not open"), "{unlisted}");
+
+    let spawn = json!(["sessions_spawn", { "task": "hello" }]);
+    assert!(session.say(&format!("call [{spawn}, {spawn}]")).await.contains("at most 1 children"));
+    for folder in ["workspaces", "git"] {
+        assert_eq!(fs::read_dir(project.site.state().join(folder)).unwrap().count(), 2, "{folder}");
+    }
 }
 
 #[tokio::test]
@@ -101,6 +118,20 @@ async fn sync_fast_forwards_only_where_nothing_can_be_lost() {
     let synced = project.sync(&session).await;
     assert_eq!((&synced["head"], &synced["fastForwarded"]), (&json!(tip), &json!(false)), "{synced}");
     assert_eq!(session.output_of("cat a.txt; git rev-parse origin/main").await, format!("mine\n{clash}"));
+}
+
+#[tokio::test]
+async fn a_sync_outlasts_its_aborted_turn() {
+    let project = Project::with(FILES).await;
+    let (session, github, pick) = (project.open().await, project.github(), "GET *info/refs");
+    let (tip, seen) = (github.commit(APP, "main", &[("b.txt", "theirs\n")]), github.requests(pick).len());
+    github.once(pick, Fault::Hang);
+    let turn = session.submit(r#"call [["github_publish", { "action": "sync" }]]"#).await;
+    github.request(pick, seen).await;
+    session.abort().await;
+    turn.ended().await.is("aborted");
+    github.heal();
+    until("the fast-forward", async || session.run_git(&["rev-parse", "HEAD"]) == tip).await;
 }
 
 #[tokio::test]

@@ -102,12 +102,13 @@ async fn a_guest_never_sees_or_performs_a_landing_action() {
 }
 
 #[tokio::test]
-async fn a_parent_lands_its_childs_work_and_nobody_elses() {
+async fn a_parent_with_no_checkout_lands_its_childs_work_and_nobody_elses() {
     let unasked = json!({ "tools": { "github": { "approveLanding": false } } });
     let hangar = Site::new().publishing().config(unasked).serve().await;
-    let (parent, stranger) = (hangar.changed(APP).await, hangar.changed(APP).await);
+    let (parent, stranger) = (hangar.session().await, hangar.changed(APP).await);
     let calls = json!([["write", { "path": "child.txt", "content": "x" }], ["github_publish", { "title": "Child" }]]);
-    let answer = parent.result_of("sessions_spawn", json!({ "task": format!("call {calls}") })).await;
+    let answer =
+        parent.result_of("sessions_spawn", json!({ "task": format!("call {calls}"), "repository": APP })).await;
     let child = hangar.list("/v1/sessions").await[0]["id"].clone();
     assert!(answer.contains(text(&child)), "{answer}");
     let request = &hangar.list(&format!("/v1/sessions/{}/publications", text(&child))).await[0];
@@ -116,5 +117,6 @@ async fn a_parent_lands_its_childs_work_and_nobody_elses() {
 
     assert!(stranger.result_of("github_publish", close.clone()).await.contains("has no child"));
     assert_eq!(hangar.remote().pulls(APP)[0]["state"], "open");
+    assert!(parent.result_of("github_publish", json!({ "title": "T" })).await.contains("has no action"));
     assert!(parent.result_of("github_publish", close).await.contains(r#""state":"closed""#));
 }

@@ -4,8 +4,9 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::support::github::Fault;
+use crate::support::project::shell;
 use crate::support::publications::{APP, failed, path_of, published};
-use crate::support::{Api, Hangar, Site, text};
+use crate::support::{Api, Hangar, Reply, Session, Site, text};
 
 const WORKFLOW: &str = ".github/workflows/ci.yml";
 
@@ -84,6 +85,62 @@ async fn the_tool_publishes_what_its_turn_left_and_nothing_later() {
     assert_eq!(files(&format!("{}^", text(&second["headCommit"]))), "README.md\nlast.txt\nnew.txt");
     assert!(files(text(&second["headCommit"])).contains("later.txt"));
     assert_eq!((session.turns().await.len(), session.run_git(&["status", "--porcelain"])), (3, String::new()));
+}
+
+/// Publishes, and runs a script in the checkout between the freeze and the push.
+async fn publish_during(hangar: &Hangar, session: &Session, script: &str) -> Value {
+    let (github, pick) = (hangar.remote(), "GET /repos/acme/app");
+    let seen = github.requests(pick).len();
+    github.once(pick, Fault::Hang);
+    let request = hangar.request_publication(session).await;
+    github.request(pick, seen).await;
+    shell(&session.workspace, script);
+    github.heal();
+    published(hangar.at_rest(&request).await)
+}
+
+#[tokio::test]
+async fn what_is_committed_during_a_publication_goes_out_with_the_next() {
+    let hangar = Hangar::publishing().await;
+    let (session, github) = (hangar.changed(APP).await, hangar.remote());
+    session.put("draft.txt", "to be deleted");
+    let first = publish_during(&hangar, &session, "rm draft.txt; echo 2 >new.txt; git add .; git commit -qm two").await;
+    publish_during(&hangar, &session, "echo 3 >new.txt; git commit -qam three").await;
+    assert!(session.result_of("github_publish", json!({ "action": "sync" })).await.contains("Publish again"));
+
+    let (last, branch) = (published(hangar.publish(&session).await), session.branch_name());
+    assert_eq!(github.git(APP, &["ls-tree", "--name-only", &branch]), "README.md\nnew.txt");
+    assert_eq!(github.git(APP, &["show", &format!("{branch}:new.txt")]), "3");
+    assert!(github.git(APP, &["rev-list", &branch]).contains(text(&first["headCommit"])));
+    assert_eq!(shell(&session.workspace, "git rev-parse HEAD; git status --porcelain"), last["headCommit"]);
+    assert_eq!((github.pushes(APP, &branch), github.pulls(APP).len()), (3, 1));
+}
+
+#[tokio::test]
+async fn a_checkout_that_breaks_after_the_freeze_still_gets_its_pull_request() {
+    let hangar = Hangar::publishing().await;
+    let session = hangar.changed(APP).await;
+    let first = publish_during(&hangar, &session, "git checkout -q --orphan unborn").await;
+    session.run_git(&["checkout", "-q", text(&first["branch"])]);
+    session.put("more.txt", "more");
+    assert_eq!(published(hangar.publish(&session).await)["pullRequest"], first["pullRequest"]);
+}
+
+#[tokio::test]
+async fn after_ten_follow_ups_a_person_must_speak() {
+    let site = Site::scripted(|request| match request.tool_results().pop() {
+        Some(result) => Reply::text(result),
+        None => Reply::tools([("github_publish", json!({ "title": "Again", "followUp": "Go on" }))]),
+    });
+    let hangar = site.publishing().serve().await;
+    let session = hangar.session_with(json!({ "repository": APP })).await;
+    let mut events = session.events().await;
+    session.submit("Begin").await;
+    events.turns(11).await;
+    let turns = session.turns().await;
+    assert!(turns.len() == 11 && text(&turns[10]["text"]).contains("no word from a person"), "{turns:?}");
+    assert_eq!(hangar.list(&session.path("/publications")).await.len(), 10);
+    assert!(session.say("Once more").await.contains("Recorded as"));
 }
 
 #[tokio::test]

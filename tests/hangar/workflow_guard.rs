@@ -74,6 +74,8 @@ async fn a_change_that_only_history_holds_is_refused_with_the_command_that_drops
     let project = project().await;
     let guest = project.person("gus", "guest").await.api;
     let session = guest.session_with(json!({ "repository": APP })).await;
+    project.github().commit(APP, "main", &[(".github/workflows/ci.yml", "inherited")]);
+    project.sync(&session).await;
     let script = "echo x >.github/workflows/ci.yml; git commit -qam x; git revert --no-edit HEAD; touch work";
     shell(&session.workspace, script);
 

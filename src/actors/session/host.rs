@@ -124,7 +124,13 @@ impl Host for TurnHost {
     }
 
     /// The child has the parent's agent, model, sender and choice of tools, and so no more authority.
-    async fn delegate(&self, call: &ToolCall, task: String, title: Option<String>) -> Result<Wait> {
+    async fn delegate(
+        &self,
+        call: &ToolCall,
+        task: String,
+        title: Option<String>,
+        repository: Option<String>,
+    ) -> Result<Wait> {
         let TurnContext { config, state, session, sender, .. } = self.context.clone();
         config.limits.check_prompt(&task)?;
         let (id, parent, call) = (SessionId::generate(), self.turn.reference(), call.clone());
@@ -137,8 +143,11 @@ impl Host for TurnHost {
             created_at: jiff::Timestamp::now(),
             ..session
         };
-        if let Some(checkout) = &self.context.session.workspace.checkout {
-            let (source, base) = (Source::of(checkout), Some(checkout.base.clone()));
+        let origin = match (repository, &self.context.session.workspace.checkout) {
+            (Some(name), _) => Some((Source::listed(&name, config.agents.get(&child.agent)?)?, None)),
+            (None, checkout) => checkout.as_ref().map(|checkout| (Source::of(checkout), Some(checkout.base.clone()))),
+        };
+        if let Some((source, base)) = origin {
             child.workspace = checkouts::open(&self.services.core.github, &state, &child, source, base).await?;
         }
         let request = NewTurn { prompt: task, ..NewTurn::default() };
@@ -152,6 +161,7 @@ impl Host for TurnHost {
             settings,
             idempotency: None,
         };
+        let unstored = child.clone();
         let opened = self.services.core.db.write(move |tx| {
             let (depth, children) = (config.limits.child_depth, config.limits.children_per_turn);
             if sessions::lineage(tx, &parent)?.len() > depth as usize
@@ -167,7 +177,11 @@ impl Host for TurnHost {
                 &NewWait { turn: parent, call, request: WaitRequest::Child { child }, timeout: None, rule: None },
             )
         });
-        let wait = opened.await?;
+        let opened = opened.await;
+        if opened.as_ref().is_err_and(|problem| problem.code != Code::OutcomeUnknown) {
+            checkouts::discard(&unstored, &state).await?;
+        }
+        let wait = opened?;
         // If this is lost, the registry's sweep finds the child.
         self.services.registry.get().map(|registry| registry.post(LoadSession(id), None));
         self.await_settlement(wait).await

@@ -60,9 +60,9 @@ pub fn open(connection: &Connection, session: &SessionId) -> Result<Vec<Publicat
     connection.all(&format!("{ROWS} WHERE session_id = ? AND finished_at IS NULL ORDER BY ordinal"), [session], read)
 }
 
-/// The session's publications whose commit reached GitHub, oldest first.
-pub fn pushed(connection: &Connection, session: &SessionId) -> Result<Vec<Publication>> {
-    let sql = format!("{ROWS} WHERE session_id = ? AND progress ->> '$[1].pushed' ORDER BY ordinal");
+/// The session's publications that have a commit, oldest first. One that failed may have pushed it all the same.
+pub fn committed(connection: &Connection, session: &SessionId) -> Result<Vec<Publication>> {
+    let sql = format!("{ROWS} WHERE session_id = ? AND progress ->> '$[0].headCommit' NOTNULL ORDER BY ordinal");
     connection.all(&sql, [session], read)
 }
 
