@@ -86,8 +86,18 @@ impl Service {
             environment: Box::new(Secret::from_env),
         };
         let github = Github::load(setup, connections);
-        let core =
-            Core { config, github: github.clone(), state, db: db.clone(), streams, client, secrets, vault, duty };
+        let core = Core {
+            config,
+            github: github.clone(),
+            state,
+            db: db.clone(),
+            streams,
+            client,
+            secrets,
+            vault,
+            duty,
+            local_url: url.as_str().into(),
+        };
         let mirror = Arc::new(supervise(&root, None, move |_| TranscriptMirror::new(db.clone())));
         let db = core.db.clone();
         let broker = Arc::new(supervise(&root, None, move |_| ApprovalBroker::new(db.clone())));

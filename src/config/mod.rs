@@ -13,6 +13,7 @@ mod limits;
 mod load;
 mod models;
 mod provider;
+mod public_url;
 mod runtime;
 mod state_dir;
 mod strict;
@@ -38,6 +39,7 @@ pub use hooks::{Hook, HookEvent, Hooks, NativeEvent};
 pub use limits::{Limits, Seconds};
 pub use models::{AgentModel, COPILOT, ModelChoice, Models};
 pub use provider::{Api, Cost, ModelEntry, Provider};
+pub use public_url::PublicUrl;
 pub use runtime::{PoolSettings, RuntimeSettings};
 pub use state_dir::{StateDir, StateLock};
 pub use tools::{Profile, ToolSettings};
@@ -81,6 +83,8 @@ impl Config {
 #[derive(Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct Gateway {
+    /// Where people reach this Hangar, for links. By default, the address that it listens on.
+    pub public_url: Option<PublicUrl>,
     pub github: GithubSettings,
     pub control_ui: ControlUi,
     /// Lets an administrator make any actor panic, to rehearse failures.

@@ -28,6 +28,20 @@ pub struct Core {
     pub secrets: crate::secret::Secrets,
     pub vault: crate::vault::Vault,
     pub duty: Duty,
+    /// How a client on this machine reaches the listener.
+    pub local_url: std::sync::Arc<str>,
+}
+
+impl Core {
+    /// The base of every link that Hangar hands out, with no slash at its end.
+    pub fn public_url(&self) -> String {
+        self.config.gateway.public_url.as_ref().map_or(&*self.local_url, |url| url.as_str()).into()
+    }
+
+    /// The session's page in the console.
+    pub fn session_link(&self, session: &crate::records::SessionId) -> String {
+        format!("{}/#/sessions/{session}", self.public_url())
+    }
 }
 
 /// What a service does of its own accord.
