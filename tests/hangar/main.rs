@@ -22,6 +22,7 @@ mod hooks;
 mod http;
 mod http_tools;
 mod idempotency;
+mod image;
 mod isolation;
 mod landing;
 mod limits;

@@ -4,6 +4,7 @@ mod actors;
 mod api;
 mod commands;
 mod connections;
+pub mod containers;
 mod events;
 pub mod github;
 mod metrics;
