@@ -10,6 +10,7 @@ use super::exec::Exec;
 use super::github_identity::IdentityStatus;
 use super::http_tool::HttpTool;
 use super::jobs::Jobs;
+use super::placement::Launchers;
 use super::process::Process;
 use super::web_fetch::WebFetch;
 use super::{Group, Tool, TurnContext, fs, mcp, search};
@@ -30,9 +31,9 @@ impl Toolbox {
     pub fn new(config: &Config, state: &StateDir) -> Result<Self> {
         let mut built_in = Vec::from(fs::tools());
 
-        let jobs = Rc::new(Jobs::default());
-        built_in.push(Rc::new(Exec::new(config, state, jobs.clone())));
-        built_in.push(Rc::new(Process::new(jobs)));
+        let (launchers, jobs) = (Rc::new(Launchers::new(config, state)), Rc::new(Jobs::default()));
+        built_in.push(Rc::new(Exec::new(launchers.clone(), jobs.clone())));
+        built_in.push(Rc::new(Process::new(launchers, jobs)));
         built_in.push(Rc::new(WebFetch::default()));
         built_in.push(Rc::new(IdentityStatus::default()));
 

@@ -9,10 +9,11 @@ use serde_json::{Value, json};
 
 use super::github_identity;
 use super::jobs::{Jobs, Started};
+use super::placement::Launchers;
 use super::shell::{self, Verdict};
 use super::{Call, Clearance, Effect, Group, Remember, Tool, ToolError, ToolResult, ToolSpec, TurnContext, arguments};
-use crate::config::{Config, ExecMode, Seconds, StateDir};
-use crate::exec::{Ending, Host, Job, Launch, Launcher, Standing};
+use crate::config::{ExecMode, Seconds};
+use crate::exec::{Ending, Job, Launch, Launcher, Standing};
 use crate::records::SessionId;
 
 /// Linux takes 128 KiB in one argument.
@@ -28,8 +29,7 @@ const DESCRIPTION: &str = "Run a bash command in the workspace; returns its outp
 
 pub struct Exec {
     spec: ToolSpec,
-    confined: Rc<dyn Launcher>,
-    unconfined: Rc<dyn Launcher>,
+    launchers: Rc<Launchers>,
     jobs: Rc<Jobs>,
 }
 
@@ -54,7 +54,7 @@ pub(super) fn mode(turn: &TurnContext) -> ExecMode {
 }
 
 impl Exec {
-    pub fn new(config: &Config, state: &StateDir, jobs: Rc<Jobs>) -> Self {
+    pub fn new(launchers: Rc<Launchers>, jobs: Rc<Jobs>) -> Self {
         let parameters = json!({
             "type": "object",
             "properties": {
@@ -65,17 +65,12 @@ impl Exec {
             "required": ["command"],
         });
         let spec = ToolSpec::new("exec", Group::Runtime, Effect::Acts, DESCRIPTION, parameters);
-        let confined = Host::new(config, state);
-        Self { spec, unconfined: Rc::new(confined.unconfined()), confined: Rc::new(confined), jobs }
+        Self { spec, launchers, jobs }
     }
 
-    fn launcher(&self, turn: &TurnContext) -> &Rc<dyn Launcher> {
-        if turn.setting(|tools| &tools.exec.confine) == Some(&false) { &self.unconfined } else { &self.confined }
-    }
-
-    fn plan(&self, turn: &TurnContext, command: &str) -> Result<Plan, ToolError> {
+    fn plan(turn: &TurnContext, launcher: &dyn Launcher, command: &str) -> Result<Plan, ToolError> {
         let allowlist = turn.setting(|tools| &tools.exec.allowlist).map_or(&[][..], Vec::as_slice);
-        plan(command, mode(turn), || shell::classify(command, allowlist), self.launcher(turn).lacks_confinement())
+        plan(command, mode(turn), || shell::classify(command, allowlist), launcher.lacks_confinement())
     }
 }
 
@@ -132,11 +127,11 @@ impl Tool for Exec {
     }
 
     async fn clearance(&self, turn: &TurnContext, arguments: &Value) -> Result<Clearance, ToolError> {
-        let command = Arguments::read(arguments)?.command;
-        Ok(match self.plan(turn, &command)?.question {
+        let (launcher, command) = (self.launchers.choose(turn)?, Arguments::read(arguments)?.command);
+        Ok(match Self::plan(turn, &*launcher, &command)?.question {
             None => Clearance::Granted,
             Some(reason) => {
-                let remember = Remember::IfAlways { subject: command, launcher: self.launcher(turn).name().into() };
+                let remember = Remember::IfAlways { subject: command, launcher: launcher.name().into() };
                 Clearance::Ask { reason, remember }
             }
         })
@@ -145,7 +140,8 @@ impl Tool for Exec {
     async fn run(&self, call: &Call<'_>, arguments: Value) -> ToolResult {
         let Arguments { command, timeout_seconds, background } = Arguments::read(&arguments)?;
         let (turn, session, in_background) = (call.turn, &call.turn.session, background == Some(true));
-        let Plan { script, standing, question } = self.plan(turn, &command)?;
+        let launcher = self.launchers.choose(turn)?;
+        let Plan { script, standing, question } = Self::plan(turn, &*launcher, &command)?;
         if question.is_some() && !call.approved {
             return Err("Not run: the command needs approval. Call again to ask for it.".into());
         }
@@ -171,12 +167,11 @@ impl Tool for Exec {
             true => BACKGROUND_TIMEOUT,
             false => turn.setting(|tools| &tools.exec.timeout_seconds).copied().unwrap_or(TIMEOUT),
         };
-        let launcher = self.launcher(turn);
         let job = Job::watch(launcher.launch(launch).await?, timeout_seconds.unwrap_or(usual).0, turn.secrets.clone());
         let is_bound = hold.map(|hold| job.keep(hold)).is_some();
         // Not a count, which after a restart would give an old id to a new command.
         let id = format!("{:08x}", uuid::Uuid::new_v4().as_fields().0);
-        let started = Started { id, command, standing, is_bound, launcher: launcher.clone(), in_background, job };
+        let started = Started { id, command, standing, is_bound, launcher, in_background, job };
         let started = self.jobs.add(&session.id, started);
         if in_background {
             return Ok(format!("[Running as process {}]", started.id).into());

@@ -14,6 +14,7 @@ use super::github_publish::GithubPublish;
 use super::hooks;
 use super::host::{Host, report};
 use super::loops::{History, Signature, Verdict};
+use super::placement::Placement;
 use super::policy::{self, Policy};
 use super::session_status::SessionStatus;
 use super::sessions_spawn::SessionsSpawn;
@@ -52,9 +53,8 @@ impl TurnGate {
         tools.push(Rc::new(SessionsSpawn::new(host.clone(), &turn)));
         tools.extend(GithubPublish::offered(host.clone()).await);
         let policy = Policy { layers: &turn.layers(), turn: choice, sender_is_owner: turn.sender.is_owner() };
-        tools.retain(|tool| {
-            policy.permits(tool.spec()) && (!turn.requires_sandbox() || policy::suits_sandbox(tool.spec()))
-        });
+        let is_narrowed = Placement::of(&turn).narrows_tools();
+        tools.retain(|tool| policy.permits(tool.spec()) && (!is_narrowed || policy::suits_sandbox(tool.spec())));
         Self {
             turn,
             looping: CancellationToken::new(),
@@ -148,9 +148,6 @@ impl TurnGate {
 
     fn find(&self, name: &str) -> Result<&dyn Tool, ToolError> {
         let tool = self.tools.iter().find(|tool| tool.spec().name == name).map(Rc::as_ref);
-        if self.turn.requires_sandbox() && tool.is_some_and(|tool| tool.spec().group == Group::Runtime) {
-            return Err("Commands here need a sandbox, and Hangar has none. Use the file tools, and say what you could not run.".into());
-        }
         tool.ok_or_else(|| {
             format!("There is no tool {name:?} in this turn. Use one of those that you were given.").into()
         })

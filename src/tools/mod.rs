@@ -19,6 +19,7 @@ mod jobs;
 mod loops;
 mod mcp;
 mod page_text;
+mod placement;
 mod policy;
 pub mod presentation;
 mod process;

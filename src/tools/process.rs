@@ -11,6 +11,7 @@ use tokio::time::timeout;
 use super::exec::mode;
 use super::github_identity::may_hold_token;
 use super::jobs::{Jobs, Started};
+use super::placement::Launchers;
 use super::{Call, Clearance, Effect, Group, Remember, Tool, ToolError, ToolResult, ToolSpec, TurnContext, arguments};
 use crate::config::{ExecMode, Seconds};
 use crate::exec::Standing;
@@ -24,6 +25,7 @@ const DESCRIPTION: &str = "Attend to background commands from `exec`: list them,
 
 pub struct Process {
     spec: ToolSpec,
+    launchers: Rc<Launchers>,
     jobs: Rc<Jobs>,
 }
 
@@ -47,7 +49,7 @@ enum Action {
 }
 
 impl Process {
-    pub fn new(jobs: Rc<Jobs>) -> Self {
+    pub fn new(launchers: Rc<Launchers>, jobs: Rc<Jobs>) -> Self {
         let parameters = json!({
             "type": "object",
             "properties": {
@@ -59,7 +61,7 @@ impl Process {
             },
             "required": ["action"],
         });
-        Self { spec: ToolSpec::new("process", Group::Runtime, Effect::Acts, DESCRIPTION, parameters), jobs }
+        Self { spec: ToolSpec::new("process", Group::Runtime, Effect::Acts, DESCRIPTION, parameters), launchers, jobs }
     }
 
     fn find(&self, turn: &TurnContext, given: &Arguments) -> Result<Rc<Started>, ToolError> {
@@ -69,6 +71,9 @@ impl Process {
             .ok_or_else(|| format!("No process {id:.20}: it has ended, or never ran here. Use the action `list`."))?;
         if started.is_bound && !may_hold_token(turn) {
             return Err("That command holds a GitHub token, and this turn's sender may not use one. Leave it.".into());
+        }
+        if started.launcher.name() != self.launchers.choose(turn)?.name() {
+            return Err("That command runs where this turn's commands may not. Leave it.".into());
         }
         Ok(started)
     }
@@ -92,6 +97,7 @@ impl Tool for Process {
 
     /// To a shell or an interpreter, input is as good as a new command.
     async fn clearance(&self, turn: &TurnContext, value: &Value) -> Result<Clearance, ToolError> {
+        self.launchers.choose(turn)?;
         let given: Arguments = arguments(value)?;
         let input = given.input.as_deref().unwrap_or_default();
         if given.action != Action::Write || input.is_empty() {
