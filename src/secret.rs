@@ -13,9 +13,9 @@ use sha2::{Digest, Sha256};
 /// Shorter values, such as the key `ollama`, are placeholders that ordinary text may contain.
 pub const SHORTEST_SECRET: usize = 16;
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, schemars::JsonSchema)]
 #[serde(transparent)]
-pub struct Secret(SecretString);
+pub struct Secret(#[schemars(with = "String")] SecretString);
 
 impl Secret {
     pub fn new(value: impl Into<String>) -> Self {

@@ -21,7 +21,7 @@ use crate::actors::registry::SessionRegistry;
 use crate::actors::session::{Services, Slots};
 use crate::actors::store::Store;
 use crate::actors::supervisor::{Node, supervise};
-use crate::config::{Config, StateDir, StateLock};
+use crate::config::{Config, LiveConfig, StateDir, StateLock};
 use crate::copilot::auth::TOKEN_VARIABLES;
 use crate::copilot::proxy::Proxy;
 use crate::error::{Code, OrProblem, Result};
@@ -74,9 +74,9 @@ impl Service {
         let (writer, store_streams) = (Arc::new(Mutex::new(writer)), streams.clone());
         let store = supervise(&root, None, move |_| Store::new(writer.clone(), store_streams.clone()));
         let db = Db { store: Arc::new(store), readers };
-        let (config, store) = (Arc::new(config), db.store.clone());
+        let (live_config, store) = (LiveConfig::from(config), db.store.clone());
         let setup = github::Setup {
-            config: config.clone(),
+            config: live_config.clone(),
             state: state.clone(),
             client: client.clone(),
             vault: vault.clone(),
@@ -87,7 +87,7 @@ impl Service {
         };
         let github = Github::load(setup, connections);
         let core = Core {
-            config,
+            live_config,
             github: github.clone(),
             state,
             db: db.clone(),
@@ -105,7 +105,7 @@ impl Service {
             supervise(&root, None, move |_| TokenRefresher(github.clone()));
         }
         let pool = Arc::new(supervise(&root, None, ClientPool::factory(core.clone())));
-        let slots = Slots::new(&core.config.limits);
+        let slots = Slots::new(&core.config().limits);
         let own_registry = Rc::<OnceCell<Arc<dyn RegistryMailbox>>>::default();
         let (its_core, its_registry) = (core.clone(), own_registry.clone());
         let publisher =

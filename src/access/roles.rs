@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::error::{Code, Result};
 use crate::records::AgentId;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema, ToSchema, strum::Display)]
 pub enum Scope {
     /// Reading the sessions that one made or is a member of. It comes with the next three, and is never granted alone.
     #[serde(skip)]
@@ -47,7 +48,7 @@ impl Scope {
     }
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Rights {
     pub scopes: Vec<Scope>,
@@ -57,7 +58,7 @@ pub struct Rights {
     pub sandbox: SandboxRule,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum SandboxRule {
     #[default]
@@ -67,7 +68,7 @@ pub enum SandboxRule {
 }
 
 /// `gateway.roles`, beside the built-in ones.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(try_from = "BTreeMap<String, Rights>")]
 pub struct Roles(BTreeMap<String, Rights>);
 

@@ -42,7 +42,7 @@ struct Desk {
 
 impl PublishCoordinator {
     pub fn new(core: Core, registry: Rc<OnceCell<Arc<dyn RegistryMailbox>>>) -> Self {
-        let slots = Semaphore::new(core.config.limits.running_publications.get().into());
+        let slots = Semaphore::new(core.config().limits.running_publications.get().into());
         Self { desk: Rc::new(Desk { core, registry, slots }), serving: HashMap::new() }
     }
 

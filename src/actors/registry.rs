@@ -67,7 +67,7 @@ impl SessionRegistry {
 
     /// Stops the actors that have been idle, and starts one wherever the store shows work that has none.
     fn sweep(&mut self, context: &mut Context<Self>) {
-        let idle_after = self.services.core.config.runtime.pool.idle_seconds.0;
+        let idle_after = self.services.core.config().runtime.pool.idle_seconds.0;
         let is_idle = |_: &SessionId, session: &mut Loaded| {
             session.activity.is_empty() && session.last_used.elapsed() >= idle_after
         };
@@ -141,7 +141,7 @@ async fn create(core: Core, CreateSession { caller, request, idempotency }: Crea
     if request.workspace_path.is_some() && request.repository.is_some() {
         return Err(Code::InvalidRequest.because("give `repository` or `workspacePath`, not both"));
     }
-    let (config, state, base) = (core.config.clone(), core.state.clone(), request.base.clone());
+    let (config, state, base) = (core.config(), core.state.clone(), request.base.clone());
     let planned = off_thread(move || {
         let (id, agent_id) = (SessionId::generate(), request.agent.unwrap_or_else(AgentId::main));
         caller.require_agent(&agent_id)?;

@@ -70,7 +70,7 @@ impl Client {
         if let Some(service) = service {
             // Status may have begun a refresh, whose reply is the only copy of the new tokens.
             tokio::time::timeout(Duration::from_mins(1), service.core.github.settled()).await.ok();
-            let grace = service.core.config.limits.shutdown_grace_seconds.0;
+            let grace = service.core.config().limits.shutdown_grace_seconds.0;
             service.stop(tokio::time::sleep(grace)).await;
         }
         result.map(|()| ExitCode::SUCCESS)

@@ -30,7 +30,7 @@ impl Serve {
             () = signals.next() => Ok(ExitCode::SUCCESS),
             () = service.failed() => Err(Code::Internal.because("an actor kept failing, and has spent its restart budget")),
         };
-        let grace = service.core.config.limits.shutdown_grace_seconds.0;
+        let grace = service.core.config().limits.shutdown_grace_seconds.0;
         tracing::info!(?grace, "stopping once running turns have finished; a second signal interrupts them");
         service.stop(tokio::time::timeout(grace, signals.next())).await;
         result

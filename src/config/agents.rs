@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU64;
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::tuning::{InfiniteSessions, ThinkingLevel};
@@ -13,14 +14,14 @@ use crate::records::{AgentId, AuthChoice, ReasoningEffort};
 
 const DEFAULT_MODEL: &str = "github-copilot/auto";
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Agents {
     pub defaults: AgentSettings,
     pub entries: BTreeMap<AgentId, AgentSettings>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct AgentSettings {
     #[serde(deserialize_with = "super::models::name_or_primary")]
@@ -46,7 +47,7 @@ pub struct AgentSettings {
     pub permission_policy: Option<Vec<PermissionKind>>,
 }
 
-#[derive(Debug, PartialEq, Deserialize, strum::EnumString)]
+#[derive(Debug, PartialEq, Deserialize, JsonSchema, strum::EnumString)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum PermissionKind {

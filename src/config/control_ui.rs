@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -9,13 +10,13 @@ use super::GithubHost;
 use super::load::substitute;
 use crate::secret::Secret;
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct ControlUi {
     pub github: ServiceCredential,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct ServiceCredential {
     pub token: Option<Secret>,

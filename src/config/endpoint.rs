@@ -32,7 +32,7 @@ pub struct Remote<'a> {
 /// Declares settings that have an endpoint's keys beside their own. `serde(flatten)` would lose the paths in errors.
 macro_rules! with_endpoint {
     (pub struct $name:ident { $($own:tt)* }) => {
-        #[derive(Clone, Debug, Default, serde::Deserialize)]
+        #[derive(Clone, Debug, Default, serde::Deserialize, schemars::JsonSchema)]
         #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
         pub struct $name {
             command: Option<std::path::PathBuf>,

@@ -1,5 +1,6 @@
 //! `gateway.github`, which says where GitHub is, and `tools.github`, which says who acts there.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 
@@ -10,7 +11,7 @@ use crate::records::{AgentId, ConnectionScope, GitAuthor};
 
 const DOTCOM: &str = "github.com";
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct GithubSettings {
     pub host: GithubHost,
@@ -19,14 +20,14 @@ pub struct GithubSettings {
 }
 
 /// Base URLs in place of the host's own.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct GithubEndpoints {
     pub web: Option<Url>,
     pub api: Option<Url>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct GithubTools {
     pub profile_id: Option<String>,
@@ -36,7 +37,7 @@ pub struct GithubTools {
 }
 
 /// A host's name in lower case, with its port if it has one.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct GithubHost(String);
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::endpoint::with_endpoint;
@@ -11,7 +12,7 @@ use crate::signature::SigningKey;
 
 pub type Hooks<Event> = BTreeMap<Event, Vec<Hook>>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum HookEvent {
@@ -28,7 +29,9 @@ pub enum HookEvent {
 }
 
 /// The runtime's own hooks: its SDK's names in the configuration, and its protocol's names as text.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, strum::Display, strum::EnumString)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema, strum::Display, strum::EnumString,
+)]
 #[strum(serialize_all = "camelCase")]
 pub enum NativeEvent {
     #[serde(rename = "onPreToolUse")]

@@ -10,6 +10,7 @@ mod external;
 mod github;
 mod hooks;
 mod limits;
+mod live;
 mod load;
 mod models;
 mod provider;
@@ -24,6 +25,7 @@ mod web;
 
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::secret::Secret;
@@ -37,6 +39,7 @@ pub use external::{HttpMethod, HttpToolSettings, Mcp, McpServer};
 pub use github::{GithubEndpoints, GithubHost, GithubSettings, GithubTools};
 pub use hooks::{Hook, HookEvent, Hooks, NativeEvent};
 pub use limits::{Limits, Seconds};
+pub use live::LiveConfig;
 pub use models::{AgentModel, COPILOT, ModelChoice, Models};
 pub use provider::{Api, Cost, ModelEntry, Provider};
 pub use public_url::PublicUrl;
@@ -45,7 +48,7 @@ pub use state_dir::{StateDir, StateLock};
 pub use tools::{Profile, ToolSettings};
 pub use web::WebSettings;
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct Config {
     pub agents: Agents,
@@ -80,7 +83,7 @@ impl Config {
     }
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct Gateway {
     /// Where people reach this Hangar, for links. By default, the address that it listens on.

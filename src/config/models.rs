@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
@@ -13,14 +14,14 @@ use crate::secret::{Secret, digest};
 
 pub const COPILOT: &str = "github-copilot";
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Models {
     pub mode: ModelsMode,
     pub providers: BTreeMap<String, Arc<Provider>>,
 }
 
-#[derive(Debug, Default, PartialEq, Deserialize)]
+#[derive(Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum ModelsMode {
     /// Keeps the Copilot subscription beside the custom providers.
@@ -30,7 +31,7 @@ pub enum ModelsMode {
 }
 
 /// An entry of an agent's `models`. Only OpenClaw has a use for `alias`.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct AgentModel {
     pub agent_runtime: Option<AgentRuntime>,

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use reqwest::header::{HeaderName, HeaderValue};
+use schemars::JsonSchema;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use url::Url;
@@ -16,7 +17,7 @@ const RESERVED_IDS: [&str; 4] = ["openai", "anthropic", "google", "ollama"];
 /// Headers that frame a request. A wrong one breaks every call, or sends the key to another site on the same server.
 const FRAMING_HEADERS: [&str; 4] = ["host", "content-length", "transfer-encoding", "connection"];
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Provider {
     pub base_url: Url,
@@ -35,7 +36,7 @@ pub struct Provider {
     pub agent_runtime: Option<AgentRuntime>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema, strum::IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema, ToSchema, strum::IntoStaticStr)]
 #[serde(rename_all = "kebab-case")]
 pub enum Api {
     AnthropicMessages,
@@ -46,32 +47,32 @@ pub enum Api {
 }
 
 /// The one of OpenClaw's ways to sign in that Hangar has.
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum AuthMode {
     ApiKey,
 }
 
 /// OpenClaw's choice of agent loop. Hangar has one, and refuses the others by name.
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct AgentRuntime {
     pub id: Option<RuntimeId>,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum RuntimeId {
     Copilot,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct RequestSettings {
     pub allow_private_network: bool,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct ModelEntry {
     pub id: String,
@@ -92,11 +93,12 @@ pub struct ModelEntry {
     pub agent_runtime: Option<AgentRuntime>,
     /// This and `compat` tell OpenClaw how to shape a request, which here is the runtime's work.
     pub reasoning: Option<bool>,
+    #[schemars(with = "Option<serde_json::Value>")]
     pub compat: Option<IgnoredAny>,
 }
 
 /// Dollars for a million tokens.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct Cost {
     pub input: f64,

@@ -1,10 +1,11 @@
 //! `gateway.publicUrl`: where people reach this Hangar, for the links that it hands out.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 
 /// A base URL, with no slash at its end.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(try_from = "Url")]
 pub struct PublicUrl(String);
 

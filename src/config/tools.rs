@@ -1,10 +1,11 @@
 //! The `tools` section, which stands globally and in each agent.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{ExecSettings, Seconds, WebSettings};
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct ToolSettings {
     pub profile: Option<Profile>,
@@ -25,14 +26,14 @@ pub struct ToolSettings {
     pub question_timeout_seconds: Option<Seconds>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct ToolSearch {
     pub enabled: Option<bool>,
     pub threshold_bytes: Option<usize>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct CodeMode {
     pub enabled: Option<bool>,
@@ -40,7 +41,7 @@ pub struct CodeMode {
     pub memory_bytes: Option<std::num::NonZeroUsize>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Profile {
     Minimal,
@@ -49,7 +50,7 @@ pub enum Profile {
     Full,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct LoopDetection {
     pub enabled: Option<bool>,

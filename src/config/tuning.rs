@@ -2,13 +2,14 @@
 
 use std::num::NonZeroU64;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Agent, AgentSettings, ModelChoice};
 use crate::records::ReasoningEffort;
 
 /// OpenClaw's scale.
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum ThinkingLevel {
     Off,
@@ -35,7 +36,7 @@ impl ThinkingLevel {
 }
 
 /// The runtime's automatic compaction. The defaults are the runtime's own.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct InfiniteSessions {
     enabled: bool,
@@ -50,7 +51,7 @@ impl Default for InfiniteSessions {
 }
 
 /// A part of the context window.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "f64")]
 struct Share(f64);
 

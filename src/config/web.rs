@@ -1,9 +1,10 @@
 //! The `tools.web` section: what `web_fetch` may reach, and where it need not ask.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use url::{Host, Origin, Url};
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct WebSettings {
     pub allow_hosts: Option<Vec<HostPattern>>,
@@ -11,7 +12,7 @@ pub struct WebSettings {
 }
 
 /// `docs.rs`, or `*.github.com` for every name under it.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub enum HostPattern {
     Exact(String),
@@ -20,8 +21,9 @@ pub enum HostPattern {
 }
 
 /// A scheme, a host and a port.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub struct ExactOrigin(pub Origin);
 
 impl HostPattern {

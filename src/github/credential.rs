@@ -180,7 +180,8 @@ impl Github {
     }
 
     pub(super) fn author(&self, scope: &ConnectionScope, account: &GithubAccount) -> GitAuthor {
-        let configured = self.0.setup.config.github_setting(scope, |tools| &tools.git_author);
+        let config = self.0.setup.config.now();
+        let configured = config.github_setting(scope, |tools| &tools.git_author);
         configured.cloned().unwrap_or_else(|| account.noreply_author())
     }
 }

@@ -34,7 +34,7 @@ use oauth::Holder;
 pub use previews::{FoundRepository, Preview};
 pub use sign_in::{Connect, Flow};
 
-use crate::config::{Config, GithubHost, StateDir};
+use crate::config::{GithubHost, LiveConfig, StateDir};
 use crate::error::{Code, OrProblem, Result};
 use crate::net::GuardedClient;
 use crate::records::{AgentId, ConnectionId, ConnectionScope, ConnectionSlot, GithubAccount, GithubConnection, UserId};
@@ -46,7 +46,7 @@ pub type Environment = Box<dyn Fn(&str) -> Option<Secret> + Send + Sync>;
 
 /// What the identities need from outside.
 pub struct Setup {
-    pub config: Arc<Config>,
+    pub config: LiveConfig,
     pub state: StateDir,
     pub client: GuardedClient,
     pub vault: Vault,
@@ -107,7 +107,8 @@ impl Selection {
 impl Github {
     /// Reads the stored connections' profiles, and removes the retired ones. It runs no program and calls no host.
     pub fn load(setup: Setup, stored: Vec<GithubConnection>) -> Self {
-        let settings = &setup.config.gateway.github;
+        let config = setup.config.now();
+        let settings = &config.gateway.github;
         let api = Api::new(setup.client.clone(), settings.host.clone(), &settings.endpoints);
         profile::remove_retired(&setup.state.github_profiles(), |name| stored.iter().any(|it| it.id.as_str() == name));
         let github = Self(Arc::new(Shared {
@@ -195,13 +196,14 @@ impl Github {
     }
 
     fn slot(&self, scope: &ConnectionScope) -> ConnectionSlot {
-        let pinned = self.0.setup.config.github_setting(scope, |tools| &tools.profile_id);
+        let config = self.0.setup.config.now();
+        let pinned = config.github_setting(scope, |tools| &tools.profile_id);
         pinned.cloned().map_or_else(|| ConnectionSlot::Scope(scope.clone()), ConnectionSlot::Profile)
     }
 
     /// One that is not is kept, since the configuration may be only mistaken.
     fn is_in_use(&self, slot: &ConnectionSlot) -> bool {
-        let agents = self.0.setup.config.agents.ids().into_iter().map(ConnectionScope::Agent);
+        let agents = self.0.setup.config.now().agents.ids().into_iter().map(ConnectionScope::Agent);
         matches!(slot, ConnectionSlot::Scope(ConnectionScope::Personal(_)))
             || agents.chain([ConnectionScope::System]).any(|scope| self.slot(&scope) == *slot)
     }

@@ -48,7 +48,7 @@ pub struct Finding {
 
 impl Github {
     pub(super) fn environment_token(&self) -> Option<Token> {
-        let service = &self.0.setup.config.gateway.control_ui.github;
+        let service = &self.0.setup.config.now().gateway.control_ui.github;
         let mut variables = self.api().host().token_variables().into_iter().filter(|name| !service.reserves(name));
         variables.find_map(|name| (self.0.setup.environment)(name)).map(|secret| self.native(secret))
     }
@@ -101,7 +101,7 @@ impl Github {
 
     /// The author that git has for the agent's own workspace, or else for the service's user.
     pub(super) async fn git_author(&self, id: &AgentId) -> Option<GitAuthor> {
-        let workspace = self.0.setup.config.agents.get(id).ok()?.setting(|agent| &agent.workspace).cloned();
+        let workspace = self.0.setup.config.now().agents.get(id).ok()?.setting(|agent| &agent.workspace).cloned();
         let Ok(author) = self.0.native.git.get(format!("{workspace:?}"), async { Ok(ask_git(workspace).await) }).await;
         self.0.native.authors.lock().insert(id.clone(), author.clone());
         author

@@ -126,7 +126,8 @@ impl Github {
 
     fn service_token(&self) -> Option<Token> {
         let host = self.api().host();
-        let own = self.0.setup.config.gateway.control_ui.github.token_for(host);
+        let config = self.0.setup.config.now();
+        let own = config.gateway.control_ui.github.token_for(host);
         let own = own.map(|secret| Token { host: host.clone(), secret: secret.clone() });
         own.or_else(|| self.environment_token().filter(|_| host.is_dotcom()))
     }

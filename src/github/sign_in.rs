@@ -170,7 +170,7 @@ impl Github {
 
     async fn start_flow(&self, request: Connect) -> Result<SignIn> {
         let unavailable = |why: String| Code::GithubSignInUnavailable.because(why);
-        let client_id = self.0.setup.config.gateway.github.oauth_client_id.clone();
+        let client_id = self.0.setup.config.now().gateway.github.oauth_client_id.clone();
         let client_id = client_id.ok_or_else(|| unavailable("`gateway.github.oauthClientId` is not set".into()))?;
         let code = match self.api().device_code(&client_id).await {
             Ok(Answer::Given(code)) => code,

@@ -23,7 +23,7 @@ impl Github {
 
     /// Checks every identity that some agent uses.
     pub async fn prepare(&self) {
-        let agents = self.0.setup.config.agents.ids();
+        let agents = self.0.setup.config.now().agents.ids();
         join_all(agents.iter().map(|agent| self.check_effective(agent))).await;
     }
 

@@ -86,7 +86,7 @@ async fn find_bearer(app: &App, digest: String) -> Result<Caller> {
         let bearer = bearer.clone();
         app.core.db.write_soon(move |tx| users::record_sign_in(tx, &bearer));
     }
-    Ok(Caller::bearing(bearer, &app.core.config.gateway.roles))
+    Ok(Caller::bearing(bearer, &app.core.config().gateway.roles))
 }
 
 struct GuardedBody {

@@ -77,7 +77,7 @@ async fn connect(who: Allowed<to::Write>, app: Hangar, body: Body<NewConnection>
         body.idempotency()?.map(|it| RequestDigests { key: digest([by.as_str(), &it.key]), body: it.body_digest });
     let scope = choose(&who.caller, body.value.scope, body.value.agent)?;
     if let ConnectionScope::Agent(agent) = &scope {
-        app.core.config.agents.get(agent)?;
+        app.core.config().agents.get(agent)?;
     }
     let sign_in = app.core.github.connect(Connect { scope, by, token: body.value.token, digests }).await?;
     Ok(HttpResponse::Created().json(sign_in))
@@ -158,7 +158,7 @@ impl Whose {
     pub(super) fn agent(&self, caller: &Caller, app: &App) -> Result<AgentId> {
         let agent = self.agent.clone().filter(|id| !id.as_str().is_empty()).unwrap_or_else(AgentId::main);
         caller.require_agent(&agent)?;
-        app.core.config.agents.get(&agent)?;
+        app.core.config().agents.get(&agent)?;
         Ok(agent)
     }
 }

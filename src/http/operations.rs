@@ -67,7 +67,7 @@ async fn actors(_: Allowed<to::Monitor>, app: Hangar) -> Json<ActorReport> {
 #[utoipa::path(tag = "Operations", responses((status = ACCEPTED, description = "The fault is in its mailbox")))]
 #[post("/v1/actors/{id}/panic")]
 async fn inject_panic(_: Allowed<to::Administer>, app: Hangar, id: Path<u64>) -> Result<HttpResponse> {
-    if !app.core.config.gateway.fault_injection {
+    if !app.core.config().gateway.fault_injection {
         return Err(Code::NotFound.because("fault injection is off").hint("Set `gateway.faultInjection: true`."));
     }
     app.tree.inject_panic(*id).map(|()| HttpResponse::Accepted().finish())

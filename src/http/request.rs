@@ -72,7 +72,7 @@ impl<T: DeserializeOwned + 'static> FromRequest for Body<T> {
                 return Err(Code::InvalidRequest.because(format!("an Idempotency-Key has 1 to {LONGEST_KEY} bytes")));
             }
             let limit =
-                request.app_data::<Hangar>().expect("the server registers the app").core.config.limits.body_bytes();
+                request.app_data::<Hangar>().expect("the server registers the app").core.config().limits.body_bytes();
             let too_large = || {
                 Code::PayloadTooLarge
                     .because(format!("the body is over {limit} bytes, which follows from `limits.promptBytes` and `limits.attachmentBytes`"))

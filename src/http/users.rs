@@ -48,7 +48,7 @@ fn with_new_token(tx: &mut Tx, user: User, by: &UserId) -> Result<UserWithToken>
 #[utoipa::path(tag = "People", params(IdempotencyKey), request_body = NewUser, responses((status = CREATED, description = "The person", body = UserWithToken)))]
 #[post("/v1/users")]
 async fn create_user(who: Allowed<to::Administer>, app: Hangar, body: Body<NewUser>) -> Result<HttpResponse> {
-    app.core.config.gateway.roles.get(&body.value.role)?;
+    app.core.config().gateway.roles.get(&body.value.role)?;
     let (key, by) = (body.idempotency()?, who.caller.id);
     let created = app.core.db.write(move |tx| match users::create(tx, &body.value, key.as_ref(), &by)? {
         Created::Now(user) => with_new_token(tx, user, &by),
@@ -81,7 +81,7 @@ async fn set_role(
     id: Path<UserId>,
     body: Body<NewRole>,
 ) -> Result<Json<User>> {
-    app.core.config.gateway.roles.get(&body.value.role)?;
+    app.core.config().gateway.roles.get(&body.value.role)?;
     change_rights(&app, id.clone(), move |tx| users::set_role(tx, &id, &body.value.role, &who.caller.id))
         .await
         .map(Json)

@@ -19,7 +19,7 @@ pub use mailbox::{Accepts, Ask, Reply};
 /// What every part of the service can reach.
 #[derive(Clone)]
 pub struct Core {
-    pub config: std::sync::Arc<crate::config::Config>,
+    pub live_config: crate::config::LiveConfig,
     pub state: crate::config::StateDir,
     pub db: store::Db,
     pub github: crate::github::Github,
@@ -35,12 +35,17 @@ pub struct Core {
 impl Core {
     /// The base of every link that Hangar hands out, with no slash at its end.
     pub fn public_url(&self) -> String {
-        self.config.gateway.public_url.as_ref().map_or(&*self.local_url, |url| url.as_str()).into()
+        self.config().gateway.public_url.as_ref().map_or(&*self.local_url, |url| url.as_str()).into()
     }
 
     /// The session's page in the console.
     pub fn session_link(&self, session: &crate::records::SessionId) -> String {
         format!("{}/#/sessions/{session}", self.public_url())
+    }
+
+    /// The configuration in force. Take it once for a piece of work, and keep it no longer: a reload replaces it.
+    pub fn config(&self) -> std::sync::Arc<crate::config::Config> {
+        self.live_config.now()
     }
 }
 

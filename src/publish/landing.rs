@@ -28,7 +28,7 @@ struct Recorded<'a> {
 
 /// Asks the store, because the caller's rights may have changed since they were let in.
 fn check_rights(connection: &Connection, core: &Core, caller: &Caller, scope: Scope, it: &Publication) -> Result<()> {
-    let caller = users::caller(connection, caller.token.as_ref(), &core.config.gateway.roles)?;
+    let caller = users::caller(connection, caller.token.as_ref(), &core.config().gateway.roles)?;
     caller.require(scope)?;
     caller.write_in(sessions::get(connection, &it.session_id)?).map(drop)
 }

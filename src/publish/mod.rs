@@ -93,7 +93,7 @@ async fn finish(core: &Core, publication: Publication, outcome: Result<Publicati
     let outcome = outcome.map_err(|problem| Problem { detail: core.secrets.mask(problem.detail), ..problem });
     let error = outcome.as_ref().err().map(Problem::to_string);
     tracing::info!(publication_id = %publication.id, error, "a publication is ending");
-    let config = core.config.clone();
+    let config = core.config();
     let queued = core
         .db
         .write_surely(move |tx| publications::finish(tx, publication.clone(), outcome.clone(), &config.gateway.roles));

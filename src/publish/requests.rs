@@ -53,7 +53,7 @@ pub fn admit(core: &Core, target: Writable, request: NewPublication, origin: Ori
         Origin::Api(idempotency) => (None, None, idempotency),
         Origin::Tool { turn, follow_up } => (Some(turn), follow_up.filter(|prompt| !prompt.trim().is_empty()), None),
     };
-    follow_up.iter().try_for_each(|prompt| core.config.limits.check_prompt(prompt))?;
+    follow_up.iter().try_for_each(|prompt| core.config().limits.check_prompt(prompt))?;
     let PullRequestText { title, body } =
         text::tidy(PullRequestText { title: Some(request.title), body: request.body }, &core.secrets)?;
     let text = NewPublication { title: title.unwrap_or_default(), body, account: request.account };

@@ -234,7 +234,8 @@ impl Attempt<'_> {
 
     /// Whether the requester, as the store has them now, may have this written.
     async fn authorize(&self) -> Result<()> {
-        let (Core { config, db, github, .. }, Publication { notes, .. }) = (self.core, &*self.it);
+        let (Core { db, github, .. }, Publication { notes, .. }) = (self.core, &*self.it);
+        let config = self.core.config();
         let (it, shared) = (self.it.clone(), config.clone());
         let caller =
             db.read(move |connection| publications::requester(connection, &it, &shared.gateway.roles)).await?.caller;

@@ -1,6 +1,7 @@
 //! An auth profile: a Copilot token that Hangar stores under a name.
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -35,8 +36,9 @@ impl TryFrom<String> for AuthProfileId {
 }
 
 /// What an agent's `authProfile` names. A personal connection has no name here.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub enum AuthChoice {
     Stored(AuthProfileId),
     SystemConnection,

@@ -3,6 +3,7 @@
 use std::ops::AddAssign;
 
 use jiff::civil::Date;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -39,7 +40,9 @@ impl AddAssign for Usage {
 }
 
 /// A kind of thing that usage is summed for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, strum::IntoStaticStr, strum::VariantArray)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema, strum::IntoStaticStr, strum::VariantArray,
+)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Account {

@@ -64,7 +64,7 @@ pub struct ClientPool {
 impl ClientPool {
     pub fn factory(core: Core) -> impl FnMut(&Arc<Node>) -> Self {
         let (locator, roster) =
-            (Rc::new(Locator::new(&core.config.runtime, &core.state)), Rc::<RefCell<Roster>>::default());
+            (Rc::new(Locator::new(&core.config().runtime, &core.state)), Rc::<RefCell<Roster>>::default());
         move |node| {
             let readiness = Err(Code::Starting.because("the Copilot runtime is being installed or started"));
             Self { core: core.clone(), node: node.clone(), locator: locator.clone(), roster: roster.clone(), readiness }
@@ -78,11 +78,10 @@ impl ClientPool {
         }
         let core = self.core.clone();
         let process = async move {
-            let (main, settings) = (AgentId::main(), TurnSettings::default());
-            let agent = core.config.agents.get(&main).expect("the agent `main` always exists");
-            let chosen = async {
-                credentials::for_model(&core, agent, &settings, &core.config.models.choose(agent.model())?).await
-            };
+            let (config, main, settings) = (core.config(), AgentId::main(), TurnSettings::default());
+            let agent = config.agents.get(&main).expect("the agent `main` always exists");
+            let chosen =
+                async { credentials::for_model(&core, agent, &settings, &config.models.choose(agent.model())?).await };
             // A bad credential is for a turn to report. Any process shows whether the runtime starts.
             chosen.await.unwrap_or_else(|_| credentials::offline(&core, agent, &settings))
         };
@@ -91,7 +90,7 @@ impl ClientPool {
 
     /// A process that can take one more session: one with a free seat, one with an idle session to unload, or a new one.
     fn find_room(&mut self, spec: &ProcessSpec, context: &mut Context<Self>) -> Option<Rc<Member>> {
-        let limits = self.core.config.runtime.pool;
+        let limits = self.core.config().runtime.pool;
         let Roster { members, places } = &mut *self.roster.borrow_mut();
         members.retain(|member| !member.has_ended());
         members.iter().filter(|member| spec.supersedes(&member.spec)).for_each(|member| member.retire());
@@ -120,7 +119,7 @@ impl ClientPool {
             }
             return None;
         }
-        let member = Member::start(spec.clone(), self.core.config.clone(), self.locator.clone(), self.node.clone());
+        let member = Member::start(spec.clone(), self.core.config(), self.locator.clone(), self.node.clone());
         members.push(member.clone());
         self.watch_start(&member, context);
         Some(member)
@@ -132,7 +131,7 @@ impl ClientPool {
 
     /// Unloads idle sessions, and forgets those that are unloaded.
     fn sweep(&mut self, _: &mut Context<Self>) {
-        let idle_after = self.core.config.runtime.pool.idle_seconds.0;
+        let idle_after = self.core.config().runtime.pool.idle_seconds.0;
         let Roster { members, places } = &mut *self.roster.borrow_mut();
         places.retain(|_, place| !(place.vacated && place.is_idle()));
         for place in places.values_mut().filter(|place| !place.vacated) {
@@ -156,7 +155,7 @@ impl Actor for ClientPool {
         self.roster.borrow().members.iter().for_each(|member| self.watch_start(member, context));
         self.warm(context);
         let interval =
-            self.core.config.runtime.pool.idle_seconds.0.clamp(Duration::from_millis(100), LONGEST_SWEEP_INTERVAL);
+            self.core.config().runtime.pool.idle_seconds.0.clamp(Duration::from_millis(100), LONGEST_SWEEP_INTERVAL);
         context.run_interval(interval, Self::sweep);
     }
 }

@@ -23,8 +23,9 @@ impl Handler<ListOffers> for ClientPool {
     fn handle(&mut self, ListOffers { agent }: ListOffers, _: &mut Context<Self>) -> Self::Result {
         let core = self.core.clone();
         let process = async move {
-            let (agent, settings) = (core.config.agents.get(&agent)?, TurnSettings::default());
-            let is_on = core.config.models.choose(&format!("{COPILOT}/auto")).is_ok();
+            let config = core.config();
+            let (agent, settings) = (config.agents.get(&agent)?, TurnSettings::default());
+            let is_on = config.models.choose(&format!("{COPILOT}/auto")).is_ok();
             Ok(OptionFuture::from(is_on.then(|| credentials::subscribed(&core, agent, &settings))).await)
         };
         Box::pin(process.into_actor(self).then(|process: Result<Option<_>>, pool, context| {
@@ -32,7 +33,8 @@ impl Handler<ListOffers> for ClientPool {
             let core = pool.core.clone();
             wrap_future(async move {
                 let subscription = OptionFuture::from(subscription?.map(|models| offer(COPILOT, models)));
-                let custom = core.config.models.providers.iter();
+                let config = core.config();
+                let custom = config.models.providers.iter();
                 let custom = custom.map(|(id, provider)| offer(id, offers::of_provider(&core.client, id, provider)));
                 let (subscription, custom) = join(subscription, join_all(custom)).await;
                 let mut offers: Vec<_> = subscription.into_iter().chain(custom).collect();

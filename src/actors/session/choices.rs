@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use crate::access::{Scope, Writable};
-use crate::config::{Agent, ModelChoice};
+use crate::config::{Agent, Config, ModelChoice};
 use crate::copilot::auth;
 use crate::error::{Code, Result};
 use crate::messages::Core;
@@ -20,7 +20,8 @@ pub fn settle(
     Writable { session, caller, .. }: &Writable,
     request: &NewTurn,
 ) -> Result<(String, TurnSettings)> {
-    let agent = core.config.agents.get(&session.agent)?;
+    let config = core.config();
+    let agent = config.agents.get(&session.agent)?;
     let (name, object) = match &request.model {
         Some(ModelRequest::Object(object)) => (format!("{}/{}", object.provider, object.id), Some(object)),
         Some(ModelRequest::Name(name)) => (name.clone(), None),
@@ -39,8 +40,8 @@ pub fn settle(
         copilot_home: copilot_home.as_ref().map(|home| apart_from_workspaces(core, session, home)).transpose()?,
         provider: provider.map(|provider| core.vault.seal(PROVIDER_PURPOSE, &provider)),
     };
-    core.config.limits.check_attachments(&request.attachments)?;
-    let choice = model(core, agent, &name, &settings)?;
+    config.limits.check_attachments(&request.attachments)?;
+    let choice = model(core, &config, agent, &name, &settings)?;
     if name != agent.model()
         && !caller.has(Scope::Admin)
         && escapes_budget(core, &choice, &Payer::new(session, &caller.id))
@@ -58,9 +59,9 @@ pub fn settle(
     }
 }
 
-pub fn model(core: &Core, agent: Agent, name: &str, settings: &TurnSettings) -> Result<ModelChoice> {
-    let Some(sealed) = &settings.provider else { return Ok(agent.limit(core.config.models.choose(name)?)) };
-    let choice = core.config.models.choose_with(name, &core.vault.open(PROVIDER_PURPOSE, sealed)?)?;
+pub fn model(core: &Core, config: &Config, agent: Agent, name: &str, settings: &TurnSettings) -> Result<ModelChoice> {
+    let Some(sealed) = &settings.provider else { return Ok(agent.limit(config.models.choose(name)?)) };
+    let choice = config.models.choose_with(name, &core.vault.open(PROVIDER_PURPOSE, sealed)?)?;
     choice.provider.iter().flat_map(|provider| provider.headers.values()).for_each(|value| core.secrets.add(value));
     Ok(agent.limit(choice))
 }
@@ -68,7 +69,9 @@ pub fn model(core: &Core, agent: Agent, name: &str, settings: &TurnSettings) -> 
 /// A provider takes any id, such as an alias of a priced model, and one with no `cost` is counted as free.
 fn escapes_budget(core: &Core, choice: &ModelChoice, payer: &Payer) -> bool {
     let charges = choice.provider.iter().flat_map(|provider| &provider.models).any(|model| model.cost.is_some());
-    charges && choice.model.cost.is_none() && core.config.budgets.values().any(|budget| budget.limits_dollars_of(payer))
+    charges
+        && choice.model.cost.is_none()
+        && core.config().budgets.values().any(|budget| budget.limits_dollars_of(payer))
 }
 
 /// What the object says of its provider, as JSON, if anything.
@@ -100,7 +103,8 @@ fn token(core: &Core, request: &NewTurn) -> Result<Option<TurnToken>> {
 
 /// The runtime trusts its home, so no agent's tools may reach it.
 fn apart_from_workspaces(core: &Core, session: &Session, home: &Path) -> Result<PathBuf> {
-    let (agents, ids) = (&core.config.agents, core.config.agents.ids());
+    let config = core.config();
+    let (agents, ids) = (&config.agents, config.agents.ids());
     let configured =
         ids.iter().filter_map(|id| agents.get(id).ok()?.setting(|agent| &agent.workspace)?.canonicalize().ok());
     let mut workspaces = configured.chain([session.workspace.path.clone()]);

@@ -58,10 +58,10 @@ impl Meter {
     }
 
     pub async fn check_budgets(&self) -> Result<()> {
-        if self.core.config.budgets.is_empty() {
+        if self.core.config().budgets.is_empty() {
             return Ok(());
         }
-        let (config, payer) = (self.core.config.clone(), self.payer.clone());
+        let (config, payer) = (self.core.config(), self.payer.clone());
         // As a write, it sees every call that was counted before it.
         self.core.db.write(move |tx| usage::check_budgets(tx, &config.budgets, &payer)).await
     }

@@ -94,7 +94,7 @@ impl SessionActor {
         kind: TurnKind,
     ) -> Result<Submission> {
         self.services.slots.admit()?;
-        let config = &self.services.core.config;
+        let config = &self.services.core.config();
         let patterns = request.tools.allow.iter().chain(&request.tools.deny);
         self.services.toolbox.check_patterns(patterns, config).map_err(|why| Code::InvalidRequest.because(why))?;
         if kind == TurnKind::SideQuestion && !request.attachments.is_empty() {
@@ -110,12 +110,12 @@ impl SessionActor {
         message: SubmitTurn,
         kind: TurnKind,
     ) -> Result<impl Future<Output = Result<Created<Turn>>> + use<>> {
-        let Core { config, db, .. } = &self.services.core;
+        let (config, db) = (self.services.core.config(), &self.services.core.db);
         if kind != TurnKind::Compaction {
             config.limits.check_prompt(&message.request.prompt)?;
         }
         let (mode, payer) = (message.request.mode, Payer::new(&message.target.session, &message.target.caller.id));
-        let (submission, config) = (self.submission(message, kind)?, config.clone());
+        let submission = self.submission(message, kind)?;
         let accepted = db.write(move |tx| {
             let accepted = turns::accept(tx, &submission, config.limits.queued_turns.get())?;
             // A repeated request, or the answer to a question, makes no new turn for a budget to refuse.

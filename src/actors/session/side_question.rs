@@ -36,7 +36,7 @@ impl Handler<AskAside> for SessionActor {
     type Result = Result<mpsc::UnboundedReceiver<SideReply>>;
 
     fn handle(&mut self, AskAside { target, question }: AskAside, context: &mut Context<Self>) -> Self::Result {
-        self.services.core.config.limits.check_question(&question)?;
+        self.services.core.config().limits.check_question(&question)?;
         let (session, request) = (target.session.clone(), NewTurn { prompt: question, ..NewTurn::default() });
         let submission = self.submission(SubmitTurn { target, request, idempotency: None }, TurnKind::SideQuestion)?;
         let claim = Claim::aside(submission.unstored(), session, submission.sender);
@@ -60,7 +60,7 @@ impl SessionActor {
         message: SubmitTurn,
         question: String,
     ) -> Result<ResponseActFuture<Self, Result<Turn>>> {
-        self.services.core.config.limits.check_question(&question)?;
+        self.services.core.config().limits.check_question(&question)?;
         let (session, sender) = (message.target.session.clone(), message.target.caller.clone());
         let held = (self.services.slots.take_aside()?, self.activity.token());
         let mut changes = self.services.core.streams.watch_turns(&self.id);
@@ -114,7 +114,7 @@ async fn attend(
     wanted.set(answer.is_some());
     conclude(answer).await;
     // Nothing stops an ephemeral query, so it keeps its place under the limit until it ends, and is counted.
-    let model = actor.services.core.config.models.choose(&claim.turn.model);
+    let model = actor.services.core.config().models.choose(&claim.turn.model);
     if !wanted.get() && model.is_ok_and(|model| model.provider.is_none()) {
         answering.await.ok();
     }

@@ -62,15 +62,16 @@ pub fn ending_for(problem: Problem) -> Ending {
 
 pub fn context(actor: &SessionActor, Claim { turn, session, sender, .. }: &Claim) -> Result<TurnContext> {
     let core = &actor.services.core;
-    let agent = core.config.agents.get(&session.agent)?;
+    let config = core.config();
+    let agent = config.agents.get(&session.agent)?;
     let sender = sender.clone()?;
     sender.write_in(session.clone())?;
     Ok(TurnContext {
         sender,
         session: session.clone(),
         turn_id: turn.id.clone(),
-        model: choices::model(core, agent, &turn.model, &turn.settings)?,
-        config: core.config.clone(),
+        model: choices::model(core, &config, agent, &turn.model, &turn.settings)?,
+        config,
         state: core.state.clone(),
         client: core.client.clone(),
         github: core.github.clone(),

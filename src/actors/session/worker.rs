@@ -26,7 +26,7 @@ impl SessionActor {
             self.signals.wake.notified().now_or_never();
             let mut changes = core.streams.watch_turns(&self.id);
             let mut slot = granted.take().or_else(|| slots.try_take());
-            let (id, has_slot, config) = (self.id.clone(), slot.is_some(), core.config.clone());
+            let (id, has_slot, config) = (self.id.clone(), slot.is_some(), core.config());
             let work = core.db.write_surely(move |tx| turns::claim(tx, &id, has_slot, &config.gateway.roles)).await;
             let (blocked, parked) = (matches!(work, Work::NeedsSlot), matches!(work, Work::Parked));
             if !blocked {
