@@ -101,7 +101,7 @@ impl Service {
         let mirror = Arc::new(supervise(&root, None, move |_| TranscriptMirror::new(db.clone())));
         let db = core.db.clone();
         let broker = Arc::new(supervise(&root, None, move |_| ApprovalBroker::new(db.clone())));
-        if duty == Duty::Everything {
+        if duty != Duty::OnlyRequests {
             supervise(&root, None, move |_| TokenRefresher(github.clone()));
         }
         let pool = Arc::new(supervise(&root, None, ClientPool::factory(core.clone())));
@@ -137,6 +137,7 @@ impl Service {
             owner: token.clone(),
             owner_signed_in: Default::default(),
             draining: draining.clone(),
+            unanswered: Default::default(),
         };
         let api_server = http::server(app, listener).or_problem(Code::ListenFailed, &doing)?;
         let (api, proxy) = (api_server.handle(), proxy_server.handle());

@@ -68,6 +68,12 @@ pub fn encode(event: &StoredEvent) -> String {
     format!("id: {}\nevent: {}\ndata: {}\n\n", event.seq, event.kind, event.data)
 }
 
+/// The kind and data of each event in what a [`Reader`] gave.
+pub fn decode(frames: &[u8]) -> impl Iterator<Item = (&str, &str)> {
+    let frames = str::from_utf8(frames).unwrap_or_default().split("\n\n");
+    frames.filter_map(|frame| frame.split_once("event: ")?.1.split_once("\ndata: "))
+}
+
 impl Default for Streams {
     fn default() -> Self {
         Self {
@@ -247,18 +253,23 @@ impl TurnWatch {
         }
     }
 
+    /// The next change. None once the session is gone or Hangar stops.
+    pub async fn change(&mut self) -> Option<Arc<Turn>> {
+        tokio::select! {
+            biased;
+            change = self.changes.recv() => change,
+            () = self.place.streams.closed.cancelled() => None,
+        }
+    }
+
     /// Follows a turn, read after this watch began, until it meets the condition or Hangar stops.
     pub async fn until(mut self, turn: Turn, condition: impl Fn(&Turn) -> bool) -> Arc<Turn> {
         let mut turn = Arc::new(turn);
         while !condition(&turn) {
-            tokio::select! {
-                biased;
-                change = self.changes.recv() => match change {
-                    Some(changed) if changed.id == turn.id => turn = changed,
-                    Some(_) => {}
-                    None => break,
-                },
-                () = self.place.streams.closed.cancelled() => break,
+            match self.change().await {
+                Some(changed) if changed.id == turn.id => turn = changed,
+                Some(_) => {}
+                None => break,
             }
         }
         turn

@@ -10,3 +10,4 @@ pub mod registry;
 pub mod session;
 pub mod store;
 pub mod supervisor;
+mod temporary;

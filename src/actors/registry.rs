@@ -12,6 +12,7 @@ use tokio_util::task::TaskTracker;
 
 use super::session::{Services, SessionActor};
 use super::supervisor::{Address, Child, Node, supervise};
+use super::temporary;
 use crate::access::Scope;
 use crate::checkouts::{self, Source};
 use crate::error::{Code, Result};
@@ -91,6 +92,9 @@ impl Actor for SessionRegistry {
     fn started(&mut self, context: &mut Context<Self>) {
         if self.services.core.duty == Duty::Everything {
             self.sweep(context);
+            let own = self.services.registry.get().expect("it is set before any actor starts").clone();
+            let deleting = temporary::keep_deleting(self.services.core.clone(), own);
+            context.spawn(deleting.into_actor(self));
         }
     }
 }
@@ -162,6 +166,7 @@ async fn create(core: Core, CreateSession { caller, request, idempotency }: Crea
             workspace,
             parent: None,
             sandbox_required: caller.requires_sandbox(),
+            temporary: request.temporary,
             created_by: caller.id,
             created_at: Timestamp::now(),
         };

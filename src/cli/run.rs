@@ -78,6 +78,7 @@ impl Run {
             repository: self.repo.clone(),
             base: self.base.clone(),
             workspace_path: here.or_problem(Code::WorkspaceRefused, "cannot find the current folder")?,
+            temporary: false,
         };
         let progress = self.repo.as_ref().map(|repository| {
             // It draws only on a terminal.

@@ -30,6 +30,8 @@ pub struct Limits {
     pub database_bytes: Option<NonZeroU64>,
     pub silence_seconds: Seconds,
     pub shutdown_grace_seconds: Seconds,
+    /// How long a temporary session is kept after its turn.
+    pub temporary_session_seconds: Seconds,
 }
 
 impl Default for Limits {
@@ -46,6 +48,7 @@ impl Default for Limits {
             database_bytes: None,
             silence_seconds: Seconds::of(600),
             shutdown_grace_seconds: Seconds::of(25),
+            temporary_session_seconds: Seconds::of(3600),
         }
     }
 }
@@ -57,6 +60,10 @@ impl Limits {
 
     pub fn check_question(&self, question: &str) -> Result<()> {
         self.check_text("question", question)
+    }
+
+    pub fn check_instructions(&self, instructions: &str) -> Result<()> {
+        self.check_text("instructions", instructions)
     }
 
     fn check_text(&self, name: &str, text: &str) -> Result<()> {

@@ -25,9 +25,9 @@ pub fn make_lean(text: &mut String) {
     }
 }
 
-pub fn system(agent_prompt: Option<&str>, instructions: &[(&str, String)]) -> String {
+pub fn system<'a>(added: impl Iterator<Item = &'a str>, instructions: &[(&str, String)]) -> String {
     let files = instructions.iter().map(|(name, text)| format!("The project's instructions, from {name}:\n\n{text}"));
-    [BASE].into_iter().chain(agent_prompt).map(str::to_owned).chain(files).collect::<Vec<_>>().join("\n\n")
+    [BASE].into_iter().chain(added).map(str::to_owned).chain(files).collect::<Vec<_>>().join("\n\n")
 }
 
 /// A new runtime conversation's first prompt, led by as much of the transcript's end as fits.
@@ -39,13 +39,21 @@ pub fn seeded(prompt: &str, newest_first: &[TranscriptItem], budget_tokens: Opti
     let mut lines = Vec::new();
     for item in newest_first {
         let content = &item.content[..item.content.floor_char_boundary(longest)];
-        // As JSON, one message cannot pass for two.
-        let line = json!({ "role": item.role, "content": content }).to_string();
+        let line = line(item.role, content);
         let Some(left) = room.checked_sub(line.len()) else { break };
         room = left;
         lines.push(line);
     }
     lines.reverse();
+    led_by(&lines, prompt)
+}
+
+/// An earlier message. As JSON, one cannot pass for two.
+pub fn line(role: impl serde::Serialize, content: &str) -> String {
+    json!({ "role": role, "content": content }).to_string()
+}
+
+pub fn led_by(lines: &[String], prompt: &str) -> String {
     format!(
         "The end of our conversation so far, one JSON message a line:\n{}\n\nThe new message:\n{prompt}",
         lines.join("\n")

@@ -19,8 +19,8 @@ use crate::store::events;
 use crate::streams::{self, Reader};
 
 /// Proxies close a connection that stays quiet for long.
-const KEEP_ALIVE: Duration = Duration::from_secs(15);
-const COMMENT: Bytes = Bytes::from_static(b":\n\n");
+pub const KEEP_ALIVE: Duration = Duration::from_secs(15);
+pub const COMMENT: Bytes = Bytes::from_static(b":\n\n");
 
 #[derive(Deserialize, IntoParams)]
 pub struct Cursor {

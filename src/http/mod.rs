@@ -10,6 +10,7 @@ mod downloads;
 mod events;
 mod github;
 mod observe;
+mod openai;
 mod openapi;
 mod operations;
 mod previews;
@@ -55,6 +56,7 @@ pub struct App {
     /// When the audit log last got a sign-in of the owner's, who has no row to note it in.
     pub owner_signed_in: parking_lot::Mutex<Option<jiff::Timestamp>>,
     pub draining: CancellationToken,
+    pub unanswered: openai::Unanswered,
 }
 
 type Hangar = web::Data<App>;
@@ -66,6 +68,7 @@ fn routes(config: &mut ServiceConfig) {
     config.configure(conversation::routes).service(usage::sum_usage);
     config.configure(checkouts::routes);
     config.configure(users::routes);
+    config.configure(openai::routes);
     config.service(events::stream_events).configure(approvals::routes).configure(operations::routes);
     config.configure(github::routes).configure(previews::routes);
     config.configure(auth_profiles::routes).service(providers::list_providers).service(downloads::download_file);

@@ -27,7 +27,9 @@ static DOCUMENT: LazyLock<Value> = LazyLock::new(|| {
         json!({ "description": "What went wrong", "content": { "application/problem+json": { "schema": schema } } });
     let paths = document["paths"].as_object_mut().into_iter().flat_map(|paths| paths.values_mut());
     for operation in paths.filter_map(Value::as_object_mut).flat_map(|methods| methods.values_mut()) {
-        operation["responses"]["default"] = problem.clone();
+        if operation["responses"]["default"].is_null() {
+            operation["responses"]["default"] = problem.clone();
+        }
     }
     document
 });

@@ -53,6 +53,8 @@ impl Core {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Duty {
     Everything,
+    /// It runs one command's turns, and keeps their tokens fresh. What other sessions have queued waits for a server.
+    OneConversation,
     /// It lasts for one command, so it begins nothing that it might have to cut short.
     OnlyRequests,
 }

@@ -24,6 +24,9 @@ pub struct Session {
     pub parent: Option<TurnRef>,
     /// Its creator's role required a sandbox, so nothing in it ever runs on the host.
     pub sandbox_required: bool,
+    /// It is due to be deleted by itself.
+    #[serde(default)]
+    pub temporary: bool,
     pub created_by: UserId,
     #[schema(value_type = String, format = DateTime)]
     pub created_at: Timestamp,
@@ -65,6 +68,15 @@ pub struct NewSession {
     /// An absolute path on the server, used in place. For administrators.
     #[schema(value_type = Option<String>)]
     pub workspace_path: Option<PathBuf>,
+    /// Deletes the session once it has been idle for `limits.temporarySessionSeconds`, unless it has a second turn, a
+    /// publication or files that exist nowhere else.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub temporary: bool,
+}
+
+/// The first line of a prompt, short enough for a title.
+pub fn title_of(prompt: &str) -> String {
+    prompt.trim().lines().next().unwrap_or_default().chars().take(80).collect()
 }
 
 /// Where the runtime keeps its side of a session's conversation.

@@ -84,6 +84,10 @@ pub struct TurnSettings {
     pub copilot_home: Option<PathBuf>,
     /// What the model's object form said of its provider.
     pub provider: Option<Sealed>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instructions: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fingerprint: Option<String>,
 }
 
 /// Narrows the tools that the configuration allows. It can never add one.
@@ -175,6 +179,12 @@ pub struct NewTurn {
     pub copilot_home: Option<PathBuf>,
     #[serde(default)]
     pub tools: ToolChoice,
+    /// Added to the system prompt, for this turn alone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instructions: Option<String>,
+    /// A digest by which a retry that has no idempotency key can find the turn.
+    #[serde(skip)]
+    pub fingerprint: Option<String>,
 }
 
 #[derive(Debug, Serialize, ToSchema)]

@@ -1,5 +1,6 @@
 //! Idempotency keys. One is checked and spent in the write that creates its resource, so a race has one winner.
 
+use rusqlite::Connection;
 use rusqlite::types::{FromSql, ToSql};
 
 use super::Tx;
@@ -30,10 +31,10 @@ pub struct Key<'a> {
 
 impl Key<'_> {
     /// The id of the resource that this key has already made.
-    pub fn spent_on<Id: FromSql>(&self, tx: &Tx) -> Result<Option<Id>> {
+    pub fn spent_on<Id: FromSql>(&self, connection: &Connection) -> Result<Option<Id>> {
         let Some(request) = self.request else { return Ok(None) };
         let sql = "SELECT body_digest, resource_id FROM idempotency WHERE caller = ? AND target = ? AND key = ?";
-        match tx.first(sql, (self.caller, self.target, &request.key), |row| <(String, Id)>::try_from(row))? {
+        match connection.first(sql, (self.caller, self.target, &request.key), |row| <(String, Id)>::try_from(row))? {
             Some((digest, _)) if digest != request.body_digest => {
                 Err(Code::IdempotencyConflict.because(format!("the key {:?} was used with another body", request.key)))
             }

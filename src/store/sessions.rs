@@ -1,5 +1,6 @@
 //! Sessions, from creation to their removal in steps.
 
+use jiff::Timestamp;
 use rusqlite::{Connection, Row};
 
 use super::columns::{Fetch, Json, Time};
@@ -26,6 +27,7 @@ fn read(row: &Row) -> rusqlite::Result<Session> {
         },
         parent: parent(row)?,
         sandbox_required: row.get("sandbox_required")?,
+        temporary: row.get("is_temporary")?,
         created_by: row.get("created_by")?,
         created_at: row.get::<_, Time>("created_at")?.0,
     })
@@ -58,20 +60,21 @@ fn key<'a>(caller: &'a UserId, request: Option<&'a Idempotency>) -> Key<'a> {
 }
 
 /// The session that this request has already made.
-pub fn made_by(tx: &Tx, caller: &UserId, request: Option<&Idempotency>) -> Result<Option<Session>> {
-    key(caller, request).spent_on(tx)?.map(|id| get(tx, &id)).transpose()
+pub fn made_by(connection: &Connection, caller: &UserId, request: Option<&Idempotency>) -> Result<Option<Session>> {
+    key(caller, request).spent_on(connection)?.map(|id| get(connection, &id)).transpose()
 }
 
 pub fn create(tx: &mut Tx, session: &Session, request: Option<&Idempotency>) -> Result<Created<Session>> {
     if let Some(earlier) = made_by(tx, &session.created_by, request)? {
         return Ok(Created::Earlier(earlier));
     }
-    let Session { id, agent, model, title, workspace, parent, sandbox_required, created_by, created_at } = session;
+    let Session { id, agent, model, title, workspace, parent, sandbox_required, temporary, created_by, created_at } =
+        session;
     let parent = parent.as_ref().map(|parent| (&parent.session_id, &parent.turn_id)).unzip();
     tx.run(
         "INSERT INTO sessions (id, agent, model, title, workspace_kind, workspace_path, created_by, created_at,
-                               parent_session_id, parent_turn_id, sandbox_required, checkout)
-         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                               parent_session_id, parent_turn_id, sandbox_required, checkout, is_temporary)
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         (
             id,
             agent,
@@ -85,6 +88,7 @@ pub fn create(tx: &mut Tx, session: &Session, request: Option<&Idempotency>) -> 
             parent.1,
             sandbox_required,
             workspace.checkout.as_ref().map(Json),
+            temporary,
         ),
     )?;
     key(created_by, request).spend(tx, id, Some(id))?;
@@ -126,6 +130,25 @@ pub fn with_work(connection: &Connection) -> Result<Vec<SessionId>> {
                UNION SELECT session_id FROM publications WHERE finished_at IS NULL AND step = 'freeze'
                UNION SELECT id FROM sessions WHERE deleting";
     connection.all(sql, [], |row| row.get(0))
+}
+
+/// The temporary sessions in which nothing has happened since then.
+pub fn idle_temporary(connection: &Connection, since: Timestamp) -> Result<Vec<SessionId>> {
+    let sql = "SELECT id FROM sessions WHERE is_temporary AND created_at < ?1 AND NOT deleting
+               AND NOT EXISTS (SELECT 1 FROM turns WHERE session_id = sessions.id AND coalesce(finished_at, ?1) >= ?1)";
+    connection.all(sql, [Time(since)], |row| row.get(0))
+}
+
+/// The session, unless someone has gone on with it or published from it.
+pub fn unless_taken_up(connection: &Connection, id: &SessionId) -> Result<Option<Session>> {
+    let sql = "SELECT * FROM sessions WHERE id = ?1 AND (SELECT count(*) FROM turns WHERE session_id = ?1) < 2
+               AND NOT EXISTS (SELECT 1 FROM publications WHERE session_id = ?1)";
+    connection.first(sql, [id], read)
+}
+
+/// Makes a temporary session an ordinary one.
+pub fn keep(tx: &mut Tx, id: &SessionId) -> Result<()> {
+    tx.run("UPDATE sessions SET is_temporary = 0 WHERE id = ?", [id]).map(drop)
 }
 
 /// Hides the session. Its actor removes the rest.

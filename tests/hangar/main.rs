@@ -29,6 +29,7 @@ mod limits;
 mod mcp;
 mod model_settings;
 mod observability;
+mod openai;
 mod people;
 mod pool;
 mod previews;

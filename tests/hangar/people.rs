@@ -19,7 +19,8 @@ const NEEDS: &str = "
     full-write GET /v1/publications/*/pull-request, POST /v1/publications/*/ready, POST /v1/publications/*/merge, POST /v1/publications/*/close
     signed-in  GET /v1/me/credit, PUT /v1/me/credit
     see        GET /v1/sessions/*/changes, GET /v1/sessions/*/diff
-    write      POST /v1/sessions/*/sync
+    write      POST /v1/sessions/*/sync, POST /v1/chat/completions
+    see        GET /v1/models, GET /v1/models/*
     read       GET /v1/users, GET /v1/usage, GET /v1/providers
     admin      GET /v1/auth-profiles, PUT /v1/auth-profiles/*, DELETE /v1/auth-profiles/*
     write      GET /v1/sessions/*/files/*

@@ -39,7 +39,10 @@ pub fn settle(
         token: token(core, request)?,
         copilot_home: copilot_home.as_ref().map(|home| apart_from_workspaces(core, session, home)).transpose()?,
         provider: provider.map(|provider| core.vault.seal(PROVIDER_PURPOSE, &provider)),
+        instructions: request.instructions.clone(),
+        fingerprint: request.fingerprint.clone(),
     };
+    request.instructions.iter().try_for_each(|text| config.limits.check_instructions(text))?;
     config.limits.check_attachments(&request.attachments)?;
     let choice = model(core, &config, agent, &name, &settings)?;
     if name != agent.model()

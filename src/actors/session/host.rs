@@ -18,8 +18,8 @@ use crate::messages::Accepts;
 use crate::messages::broker::WatchDeadlines;
 use crate::messages::registry::LoadSession;
 use crate::records::{
-    CallOutcome, NewTurn, ProposedRule, Question, Session, SessionId, ToolCall, Turn, TurnKind, TurnRef, Usage, Wait,
-    WaitRequest, WaitStatus,
+    CallOutcome, NewTurn, ProposedRule, Question, Session, SessionId, ToolCall, Turn, TurnKind, TurnRef, TurnSettings,
+    Usage, Wait, WaitRequest, WaitStatus,
 };
 use crate::store::turns::Submission;
 use crate::store::waits::{self, NewWait};
@@ -151,7 +151,8 @@ impl Host for TurnHost {
             child.workspace = checkouts::open(&self.services.core.github, &state, &child, source, base).await?;
         }
         let request = NewTurn { prompt: task, ..NewTurn::default() };
-        let (model, settings) = (self.turn.model.clone(), self.turn.settings.clone());
+        let (model, settings) =
+            (self.turn.model.clone(), TurnSettings { fingerprint: None, ..self.turn.settings.clone() });
         let submission = Submission {
             session: id.clone(),
             sender,

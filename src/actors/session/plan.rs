@@ -78,8 +78,8 @@ impl<'a> Plan<'a> {
         if presentation::is_lean(context) {
             instructions.iter_mut().for_each(|(_, text)| prompt::make_lean(text));
         }
-        let system_prompt =
-            prompt::system(agent.setting(|agent| &agent.system_prompt).map(String::as_str), &instructions);
+        let added = agent.setting(|agent| &agent.system_prompt).into_iter().chain(&claim.turn.settings.instructions);
+        let system_prompt = prompt::system(added.map(String::as_str), &instructions);
         let tools = presentation::shown(context, &gate.permitted());
         Ok(Self {
             system_prompt: context.secrets.mask(system_prompt),

@@ -5,6 +5,7 @@ mod beside;
 mod tests;
 mod transitions;
 
+use jiff::Timestamp;
 use rusqlite::{Connection, Row};
 
 pub use beside::*;
@@ -13,7 +14,7 @@ pub use transitions::*;
 use super::columns::{Fetch, Json, Time};
 use super::paging::page;
 use crate::error::{Code, Problem, Result};
-use crate::records::{Page, Paging, SessionId, Turn, TurnId};
+use crate::records::{Page, Paging, SessionId, Turn, TurnId, TurnRef};
 
 /// A session's turns that have not ended, through the index that holds little else.
 const OPEN: &str = "turns INDEXED BY turns_open WHERE session_id = ?1 AND NOT mirrored AND finished_at IS NULL";
@@ -94,4 +95,17 @@ pub fn any_queued(connection: &Connection, session: &SessionId) -> Result<bool> 
 pub fn last_model(connection: &Connection, session: &SessionId) -> Result<Option<String>> {
     let sql = "SELECT model FROM turns WHERE session_id = ? AND kind = 'prompt' AND started_at IS NOT NULL ORDER BY ordinal DESC";
     connection.first(sql, [session], |row| row.get(0))
+}
+
+pub fn any(connection: &Connection, session: &SessionId) -> Result<bool> {
+    connection.value("SELECT EXISTS (SELECT 1 FROM turns WHERE session_id = ?)", [session])
+}
+
+/// A recent turn from this request that cannot have been answered: it has not ended, or it outlasted the process before.
+pub fn unanswered(connection: &Connection, fingerprint: &str, started: Timestamp) -> Result<Option<TurnRef>> {
+    let sql = "SELECT session_id, id FROM turns WHERE ordinal > (SELECT max(ordinal) FROM turns) - 4096
+               AND (finished_at IS NULL OR ?2 BETWEEN created_at AND finished_at)
+               AND settings ->> 'fingerprint' = ?1 ORDER BY ordinal DESC";
+    connection
+        .first(sql, (fingerprint, Time(started)), |row| Ok(TurnRef { session_id: row.get(0)?, turn_id: row.get(1)? }))
 }

@@ -13,6 +13,7 @@ mod people;
 pub mod process;
 pub mod project;
 pub mod publications;
+pub mod python;
 mod runtime;
 mod server;
 mod session;
