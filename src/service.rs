@@ -25,6 +25,7 @@ use crate::config::{Config, LiveConfig, StateDir, StateLock};
 use crate::copilot::auth::TOKEN_VARIABLES;
 use crate::copilot::proxy::Proxy;
 use crate::error::{Code, OrProblem, Result};
+use crate::exec::Sandboxes;
 use crate::github::{self, Github};
 use crate::messages::registry::RegistryMailbox;
 use crate::messages::store::{Commit, Db};
@@ -89,6 +90,7 @@ impl Service {
         let core = Core {
             live_config,
             github: github.clone(),
+            sandboxes: Sandboxes::new(state.clone()),
             state,
             db: db.clone(),
             streams,
@@ -103,6 +105,7 @@ impl Service {
         let broker = Arc::new(supervise(&root, None, move |_| ApprovalBroker::new(db.clone())));
         if duty != Duty::OnlyRequests {
             supervise(&root, None, move |_| TokenRefresher(github.clone()));
+            actix::spawn(core.sandboxes.clone().remove_orphans(core.config()));
         }
         let pool = Arc::new(supervise(&root, None, ClientPool::factory(core.clone())));
         let slots = Slots::new(&core.config().limits);
@@ -162,6 +165,7 @@ impl Service {
         self.api.stop(true).await;
         self.core.db.flush().await.ok();
         self.root.stop_children().await;
+        self.core.sandboxes.stop().await;
         self.proxy.stop(false).await;
         std::fs::remove_file(self.core.state.url_file()).ok();
     }

@@ -37,21 +37,26 @@ pub fn choose(
     if !path.is_dir() || path.to_str().is_none() {
         return Err(refused("is not a folder with a UTF-8 name"));
     }
+    if let Some(own) = holds_hangars_own(&path, config, state) {
+        return Err(refused(&format!("holds Hangar's {own}")));
+    }
+    Ok(Workspace { kind: WorkspaceKind::InPlace, path, checkout: None })
+}
+
+/// What an agent must not reach, if this resolved path overlaps any: Hangar's `state` or its `configuration`.
+pub fn holds_hangars_own(path: &Path, config: &Config, state: &StateDir) -> Option<&'static str> {
     // A link in the workspace is as good as the file: replacing it changes what Hangar reads next.
     let overlaps = |own: &Path| {
         let link = own.parent().and_then(|folder| folder.canonicalize().ok());
         let target = own.canonicalize().unwrap_or_else(|_| own.to_owned());
-        link.is_some_and(|folder| folder.starts_with(&path)) || target.starts_with(&path) || path.starts_with(target)
+        link.is_some_and(|folder| folder.starts_with(path)) || target.starts_with(path) || path.starts_with(target)
     };
     let agents = config.agents.ids();
     let homes = agents.iter().flat_map(|id| config.agents.get(id)).map(|agent| agent.copilot_home(state));
     if overlaps(state.root()) || homes.chain(state.turn_homes()).any(|home| overlaps(&home)) {
-        return Err(refused("holds Hangar's state"));
+        return Some("state");
     }
-    if config.source.as_deref().is_some_and(overlaps) {
-        return Err(refused("holds Hangar's configuration"));
-    }
-    Ok(Workspace { kind: WorkspaceKind::InPlace, path, checkout: None })
+    config.source.as_deref().is_some_and(overlaps).then_some("configuration")
 }
 
 /// Makes a private workspace's folder, if it is not there yet.

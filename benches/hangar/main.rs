@@ -3,6 +3,9 @@
 //! Both sides run the same runtime, system prompt and tools against one model that answers at once.
 //! They take turns in rounds, so that a noisy moment or a longer history falls on both alike.
 
+#[path = "../../tests/hangar/support/containers.rs"]
+#[allow(dead_code, reason = "the tests use the rest")]
+mod containers;
 mod floor;
 #[path = "../../tests/hangar/support/github/mod.rs"]
 mod github;

@@ -41,11 +41,15 @@ impl Service {
         Self::start_with(model, json!({})).await
     }
 
-    /// With more top-level sections in its configuration.
+    /// With more top-level sections, and `agents.entries`, in its configuration.
     pub async fn start_with(model: &Model, mut sections: Value) -> Self {
         let folder = scratch_folder();
         let [config, state, log] = ["hangar.json5", "state", "log"].map(|n| folder.path().join(n));
-        sections.as_object_mut().unwrap().append(settings(&model.base_url()).as_object_mut().unwrap());
+        let mut usual = settings(&model.base_url());
+        if let Some(entries) = sections["agents"].get_mut("entries") {
+            usual["agents"]["entries"] = entries.take();
+        }
+        sections.as_object_mut().unwrap().append(usual.as_object_mut().unwrap());
         fs::write(&config, sections.to_string()).unwrap();
         let client = Client::builder().no_proxy().timeout(Duration::from_secs(300)).build().unwrap();
         let mut command = Command::new(env!("CARGO_BIN_EXE_hangar"));
@@ -56,6 +60,7 @@ impl Service {
             .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
             .envs([("HANGAR_CONFIG", &config), ("HANGAR_STATE_DIR", &state)])
             .env("HANGAR_TOKEN", TOKEN)
+            .env("CONTAINERS_CONF", crate::containers::CONTAINERS_CONF)
             .stderr(fs::File::create(&log).unwrap())
             .kill_on_drop(true);
 
@@ -100,6 +105,11 @@ impl Service {
     async fn create_session(&self, body: Value) -> String {
         let session = self.post("/v1/sessions", body).await;
         session["id"].as_str().unwrap_or_else(|| panic!("{session}")).into()
+    }
+
+    pub async fn get(&self, path: &str) -> Value {
+        let answer = self.client.get(format!("{}{path}", self.url)).bearer_auth(TOKEN).send().await;
+        answer.expect("Hangar answers").json().await.expect("JSON")
     }
 
     pub async fn post(&self, path: &str, body: Value) -> Value {

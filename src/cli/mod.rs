@@ -7,6 +7,7 @@ mod logging;
 mod model_flags;
 mod publish;
 mod run;
+mod sandbox;
 mod serve;
 mod signals;
 mod users;
@@ -63,6 +64,9 @@ enum Command {
     /// Manage people and their tokens
     #[command(subcommand)]
     Users(users::Users),
+    /// Manage the containers that commands run in
+    #[command(subcommand)]
+    Sandbox(sandbox::Sandbox),
     /// Manage the Copilot runtime
     #[command(subcommand)]
     Runtime(RuntimeCommand),
@@ -94,6 +98,9 @@ pub fn main() -> ExitCode {
             }
             Command::Github(github) => client::Client::with(&local, async |client| github.execute(client).await).await,
             Command::Users(users) => client::Client::with(&local, async |client| users.execute(client).await).await,
+            Command::Sandbox(sandbox) => {
+                client::Client::with(&local, async |client| sandbox.execute(client).await).await
+            }
             Command::Runtime(RuntimeCommand::Install) => {
                 println!("{}", install::install(&local.state()?).await?.display());
                 Ok(ExitCode::SUCCESS)

@@ -43,6 +43,7 @@ pub struct AgentSettings {
     pub hooks: Hooks<HookEvent>,
     pub hooks_config: Hooks<NativeEvent>,
     pub tools: ToolSettings,
+    pub sandbox: super::SandboxSettings,
     /// The runtime's own permission requests that go to a person. All others are rejected.
     pub permission_policy: Option<Vec<PermissionKind>>,
 }

@@ -25,6 +25,8 @@ pub struct Limits {
     pub side_questions: NonZeroU32,
     /// For all sessions together.
     pub running_publications: NonZeroU16,
+    /// Containers that run at once.
+    pub sandboxes: NonZeroUsize,
     pub children_per_turn: u32,
     pub child_depth: u32,
     pub database_bytes: Option<NonZeroU64>,
@@ -43,6 +45,7 @@ impl Default for Limits {
             running_turns: const { NonZeroU32::new(1024).unwrap() },
             side_questions: const { NonZeroU32::new(32).unwrap() },
             running_publications: const { NonZeroU16::new(8).unwrap() },
+            sandboxes: const { NonZeroUsize::new(32).unwrap() },
             children_per_turn: 8,
             child_depth: 2,
             database_bytes: None,

@@ -115,7 +115,8 @@ impl Config {
         self.extension_paths().for_each(anchor);
         let agents = [&mut self.agents.defaults].into_iter().chain(self.agents.entries.values_mut());
         let paths = agents.flat_map(|agent| {
-            agent.workspace.iter_mut().chain(&mut agent.copilot_home).chain(agent.tools.exec.paths_mut())
+            let own = agent.workspace.iter_mut().chain(&mut agent.copilot_home);
+            own.chain(agent.tools.exec.paths_mut()).chain(agent.sandbox.paths_mut())
         });
         paths.chain(&mut self.runtime.path).chain(self.tools.exec.paths_mut()).for_each(anchor);
     }
@@ -123,6 +124,7 @@ impl Config {
     fn check(&self) -> Result<()> {
         self.check_extensions()?;
         self.check_github()?;
+        self.check_sandboxes()?;
         let mut homes = HashMap::new();
         for id in self.agents.ids() {
             let key = format!("agents.entries.{id}");

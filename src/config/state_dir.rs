@@ -100,6 +100,11 @@ impl StateDir {
         self.0.join("scratch").join(id.as_str())
     }
 
+    /// The home and temp folders of the sandboxes that several sessions share.
+    pub fn sandboxes(&self) -> PathBuf {
+        self.0.join("sandboxes")
+    }
+
     pub fn mirror(&self, key: &str) -> PathBuf {
         self.0.join("mirrors").join(key)
     }

@@ -16,6 +16,7 @@ pub struct ToolSettings {
     pub exec: ExecSettings,
     pub web: WebSettings,
     pub github: super::GithubTools,
+    pub sandbox: super::InSandbox,
 
     pub tool_search: ToolSearch,
     pub code_mode: CodeMode,

@@ -48,6 +48,9 @@ catalogue! {
     TurnSilent 504 "Turn went silent" "Send the prompt again. For a slow model, raise `limits.silenceSeconds`.";
     BudgetSpent 402 "Budget spent" "Wait for the budget's next period, or raise it under `budgets`. GET /v1/usage shows what was used.";
     CommandNotStarted 500 "Command not started" "Check that bash is installed and that the workspace exists.";
+    SandboxUnavailable 503 "Sandbox unavailable" "Check that the engine of `sandbox.backend` is installed and running, and has `sandbox.image`. `hangar doctor` tries both.";
+    SandboxStale 409 "Sandbox out of date" "Run `hangar sandbox recreate --agent ID`.";
+    SandboxesBusy 503 "Too many sandboxes" "Try again when a command has ended, or raise `limits.sandboxes`.";
 
     // Checkouts
     RepositoryNotAllowed 403 "Repository not allowed" "Ask an administrator to list it in the agent's `repositories`.";

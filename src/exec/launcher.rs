@@ -20,6 +20,11 @@ pub trait Launcher {
     /// Whether a command would run with less confinement than the operator expects. Then none runs unasked.
     fn lacks_confinement(&self) -> bool;
 
+    /// Whether a command has neither a network nor a credential. Then it can do no more than the file tools can.
+    fn is_sealed(&self) -> bool {
+        false
+    }
+
     async fn launch(&self, launch: Launch) -> Result<Running>;
 }
 

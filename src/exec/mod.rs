@@ -5,7 +5,9 @@ mod host;
 mod job;
 mod launcher;
 mod output;
+mod sandbox;
 
 pub use host::{Host, fence};
 pub use job::{Ending, Job};
 pub use launcher::{Launch, Launcher, Process, Running, Standing};
+pub use sandbox::{Engine, Sandbox, Sandboxes};

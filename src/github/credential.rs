@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::managed::{Hold, Managed};
 use super::{Fault, Freshness, Github, Selection, Token, profile};
+use crate::config::Config;
 use crate::error::{Code, Result};
 use crate::files::off_thread;
 use crate::records::{AgentId, ConnectionId, ConnectionScope, GitAuthor, GithubAccount, UserId};
@@ -51,6 +52,13 @@ pub struct Verified {
 impl Pinned {
     pub fn is_managed(&self) -> bool {
         self.selection.is_some()
+    }
+
+    /// Whether it is the agent's own override, and not an identity that other agents have too.
+    pub fn is_agents_own(&self, config: &Config) -> bool {
+        let own = config.agents.entries.get(&self.agent).and_then(|own| own.tools.github.profile_id.as_ref());
+        let is_own = |it: &Selection| it.scope != ConnectionScope::System && it.profile_id.as_ref() == own;
+        self.selection.as_ref().is_some_and(is_own)
     }
 
     /// Reads and checks the profile now, without asking GitHub. None where the native identity has no token.

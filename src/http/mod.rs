@@ -18,6 +18,7 @@ mod problem;
 mod providers;
 mod publications;
 mod request;
+mod sandboxes;
 mod sessions;
 mod transcript;
 mod turns;
@@ -69,6 +70,7 @@ fn routes(config: &mut ServiceConfig) {
     config.configure(checkouts::routes);
     config.configure(users::routes);
     config.configure(openai::routes);
+    config.configure(sandboxes::routes);
     config.service(events::stream_events).configure(approvals::routes).configure(operations::routes);
     config.configure(github::routes).configure(previews::routes);
     config.configure(auth_profiles::routes).service(providers::list_providers).service(downloads::download_file);

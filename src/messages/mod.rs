@@ -23,6 +23,7 @@ pub struct Core {
     pub state: crate::config::StateDir,
     pub db: store::Db,
     pub github: crate::github::Github,
+    pub sandboxes: crate::exec::Sandboxes,
     pub streams: crate::streams::Streams,
     pub client: crate::net::GuardedClient,
     pub secrets: crate::secret::Secrets,

@@ -14,7 +14,7 @@ use super::placement::Launchers;
 use super::process::Process;
 use super::web_fetch::WebFetch;
 use super::{Group, Tool, TurnContext, fs, mcp, search};
-use crate::config::{Config, StateDir};
+use crate::config::{Config, SandboxTools, StateDir};
 use crate::error::{Code, Result};
 use crate::records::SessionId;
 
@@ -53,6 +53,8 @@ impl Toolbox {
         let agents = [&config.agents.defaults].into_iter().chain(config.agents.entries.values());
         for tools in agents.map(|agent| &agent.tools).chain([&config.tools]) {
             let patterns = tools.allow.iter().chain(&tools.deny).chain(&tools.owner_only);
+            let SandboxTools { allow, deny, owner_only, .. } = &tools.sandbox.tools;
+            let patterns = patterns.chain(allow).chain(deny).chain(owner_only);
             toolbox
                 .check_patterns(patterns, config)
                 .map_err(|why| Code::ConfigInvalid.because(format!("`tools`: {why}")))?;

@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::{ToolResult, ToolSpec};
 use crate::access::Caller;
 use crate::config::{Agent, Config, ModelChoice, StateDir, ToolSettings};
+use crate::exec::Sandboxes;
 use crate::github::{Github, Pinned};
 use crate::net::GuardedClient;
 use crate::records::{Session, ToolCall, TurnId};
@@ -24,6 +25,7 @@ pub struct TurnContext {
     pub state: StateDir,
     pub client: GuardedClient,
     pub github: Github,
+    pub sandboxes: Sandboxes,
     /// The GitHub identity that the agent had when this turn began.
     pub identity: Pinned,
     /// The gate masks these in every result. A tool that cuts its output short masks it first.

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::github_identity;
 use super::jobs::{Jobs, Started};
-use super::placement::Launchers;
+use super::placement::{Launchers, Placement};
 use super::shell::{self, Verdict};
 use super::{Call, Clearance, Effect, Group, Remember, Tool, ToolError, ToolResult, ToolSpec, TurnContext, arguments};
 use crate::config::{ExecMode, Seconds};
@@ -53,6 +53,14 @@ pub(super) fn mode(turn: &TurnContext) -> ExecMode {
     turn.setting(|tools| &tools.exec.mode).copied().unwrap_or_default()
 }
 
+/// A sealed launcher leaves nothing to ask about.
+pub(super) fn mode_under(turn: &TurnContext, launcher: &dyn Launcher) -> ExecMode {
+    match mode(turn) {
+        ExecMode::Ask if launcher.is_sealed() => ExecMode::Full,
+        mode => mode,
+    }
+}
+
 impl Exec {
     pub fn new(launchers: Rc<Launchers>, jobs: Rc<Jobs>) -> Self {
         let parameters = json!({
@@ -70,7 +78,7 @@ impl Exec {
 
     fn plan(turn: &TurnContext, launcher: &dyn Launcher, command: &str) -> Result<Plan, ToolError> {
         let allowlist = turn.setting(|tools| &tools.exec.allowlist).map_or(&[][..], Vec::as_slice);
-        plan(command, mode(turn), || shell::classify(command, allowlist), launcher.lacks_confinement())
+        plan(command, mode_under(turn, launcher), || shell::classify(command, allowlist), launcher.lacks_confinement())
     }
 }
 
@@ -150,7 +158,11 @@ impl Tool for Exec {
         }
         let github = github_identity::for_command(turn, standing).await?;
         let hold = github.as_ref().map(|credential| credential.hold.clone());
-        let mut variables = turn.setting(|tools| &tools.exec.env).cloned().unwrap_or_default();
+        let variables = match Placement::of(turn) {
+            Placement::Sandbox => turn.agent().setting(|agent| &agent.sandbox.env),
+            _ => turn.setting(|tools| &tools.exec.env),
+        };
+        let mut variables = variables.cloned().unwrap_or_default();
         variables.retain(|_, value| !turn.config.gateway.control_ui.github.is_in(value));
         let launch = Launch {
             script,

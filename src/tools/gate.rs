@@ -54,7 +54,7 @@ impl TurnGate {
         tools.extend(GithubPublish::offered(host.clone()).await);
         let policy = Policy { layers: &turn.layers(), turn: choice, sender_is_owner: turn.sender.is_owner() };
         let is_narrowed = Placement::of(&turn).narrows_tools();
-        tools.retain(|tool| policy.permits(tool.spec()) && (!is_narrowed || policy::suits_sandbox(tool.spec())));
+        tools.retain(|tool| policy.permits(tool.spec()) && (!is_narrowed || policy.permits_in_sandbox(tool.spec())));
         Self {
             turn,
             looping: CancellationToken::new(),

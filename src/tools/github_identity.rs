@@ -3,6 +3,7 @@
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
+use super::placement::Placement;
 use super::{Call, Effect, Group, Tool, ToolResult, ToolSpec, TurnContext};
 use crate::access::Scope;
 use crate::error::Result;
@@ -10,12 +11,21 @@ use crate::exec::Standing;
 use crate::github::Credential;
 
 /// A token could get round every rule of publishing, so it is for those who may do all that anyway.
+/// In a sandbox, it is for the agent that the operator has opted in.
 pub(super) fn may_hold_token(turn: &TurnContext) -> bool {
-    turn.sender.has(Scope::Write)
+    let is_opted_in = || turn.agent().blueprint().is_some_and(|blueprint| blueprint.admits_github);
+    match Placement::of(turn) {
+        Placement::Sandbox => is_opted_in() && turn.identity.is_agents_own(&turn.config),
+        _ => turn.sender.has(Scope::Write),
+    }
 }
 
-/// What a command that is about to start acts as. An unusable profile refuses even one that would get no token.
+/// What a command that is about to start acts as. An unusable profile refuses even one that would get no token,
+/// except in a sandbox that has nothing to do with the profile.
 pub(super) async fn for_command(turn: &TurnContext, standing: Standing) -> Result<Option<Credential>> {
+    if Placement::of(turn) == Placement::Sandbox && !may_hold_token(turn) {
+        return Ok(None);
+    }
     let is_bound = standing == Standing::Permitted && may_hold_token(turn);
     match is_bound || turn.identity.is_managed() {
         true => Ok(turn.identity.credential().await?.filter(|_| is_bound)),

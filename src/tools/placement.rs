@@ -2,20 +2,30 @@
 
 use std::rc::Rc;
 
+use super::github_identity::may_hold_token;
 use super::{ToolError, TurnContext};
 use crate::config::{Config, StateDir};
-use crate::exec::{Host, Launcher};
+use crate::exec::{Host, Launcher, Sandbox};
+use crate::records::SandboxScope;
+
+const NOWHERE: &str =
+    "Commands here need a sandbox, and none is set up. Use the file tools, and say what you could not run.";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Placement {
     Host,
+    Sandbox,
     /// Nothing of the turn may run on the host, and there is nowhere else.
     Refused,
 }
 
 impl Placement {
     pub fn of(turn: &TurnContext) -> Self {
-        if turn.requires_sandbox() { Self::Refused } else { Self::Host }
+        match turn.requires_sandbox() || turn.agent().sandboxes_all() {
+            true if turn.agent().blueprint().is_some() => Self::Sandbox,
+            true => Self::Refused,
+            false => Self::Host,
+        }
     }
 
     /// Whether the turn keeps to the tools that reach neither the network nor another session.
@@ -40,9 +50,21 @@ impl Launchers {
         match Placement::of(turn) {
             Placement::Host if turn.setting(|tools| &tools.exec.confine) == Some(&false) => Ok(self.unconfined.clone()),
             Placement::Host => Ok(self.confined.clone()),
-            Placement::Refused => Err("Commands here need a sandbox, and none is set up. Use the file tools, and say \
-                what you could not run."
-                .into()),
+            Placement::Sandbox => Ok(Rc::new(sandbox(turn).ok_or(NOWHERE)?)),
+            Placement::Refused => Err(NOWHERE.into()),
         }
     }
+}
+
+fn sandbox(turn: &TurnContext) -> Option<Sandbox> {
+    // In someone else's session, a sender who requires a sandbox must not see that person's other workspaces.
+    let is_visiting = turn.sender.requires_sandbox() && !turn.session.sandbox_required;
+    Some(Sandbox {
+        pool: turn.sandboxes.clone(),
+        config: turn.config.clone(),
+        session: turn.session.clone(),
+        scope: if is_visiting { SandboxScope::Session } else { turn.agent().sandbox_scope() },
+        blueprint: turn.agent().blueprint()?,
+        has_github: may_hold_token(turn),
+    })
 }

@@ -31,6 +31,16 @@ impl Policy<'_> {
         let allowed = allow_lists.all(|list| list.is_empty() || list.iter().any(|pattern| matches(pattern, tool)));
         tool.group == Group::Meta || in_profile && allowed && (self.turn.core || tool.group == Group::External)
     }
+
+    /// What `tools.sandbox.tools` says. With no `allow` there, only the tools that reach neither the network nor
+    /// another session pass. A script never does, since it would run on the host.
+    pub fn permits_in_sandbox(&self, tool: &ToolSpec) -> bool {
+        let layers: Vec<_> = self.layers.iter().map(|layer| ToolSettings::from(&layer.sandbox.tools)).collect();
+        let is_usual = !matches!(tool.group, Group::Web | Group::External) && tool.name != "sessions_spawn";
+        (is_usual || layers.iter().any(|layer| !layer.allow.is_empty()))
+            && tool.name != code_mode::NAME
+            && Policy { layers: &Vec::from_iter(&layers), ..*self }.permits(tool)
+    }
 }
 
 pub fn matches(pattern: &str, tool: &ToolSpec) -> bool {
@@ -43,12 +53,6 @@ pub fn matches(pattern: &str, tool: &ToolSpec) -> bool {
 /// In any letter case, with `*` for any run of characters.
 fn matches_name(pattern: &str, name: &str) -> bool {
     wildmatch::WildMatch::new_case_insensitive(pattern.trim()).matches(name)
-}
-
-/// The tools that reach neither the network nor another session. A script would run on the host, unconfined.
-pub fn suits_sandbox(tool: &ToolSpec) -> bool {
-    !matches!(tool.group, Group::Web | Group::External)
-        && !["sessions_spawn", code_mode::NAME].contains(&tool.name.as_str())
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use super::exec::mode;
+use super::exec::{mode, mode_under};
 use super::github_identity::may_hold_token;
 use super::jobs::{Jobs, Started};
 use super::placement::Launchers;
@@ -104,7 +104,7 @@ impl Tool for Process {
             return Ok(Clearance::Granted);
         }
         let started = self.find(turn, &given)?;
-        match mode(turn) {
+        match mode_under(turn, &*started.launcher) {
             ExecMode::Full if !started.launcher.lacks_confinement() => Ok(Clearance::Granted),
             _ if started.standing == Standing::ReadOnly => Ok(Clearance::Granted),
             ExecMode::Ask | ExecMode::Full => Ok(Clearance::Ask {

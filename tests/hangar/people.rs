@@ -33,6 +33,7 @@ const NEEDS: &str = "
     write      POST /v1/github/connections/*/cancel
     approvals  POST /v1/approvals/*/decision, GET /v1/approval-rules, DELETE /v1/approval-rules/*
     admin      POST /v1/actors/*/panic, GET /v1/audit, POST /v1/users, PATCH /v1/users/*, DELETE /v1/users/*
+    admin      GET /v1/sandboxes, POST /v1/sandboxes/recreate
     admin      POST /v1/users/*/tokens, GET /v1/users/*/tokens, DELETE /v1/users/*/tokens/*
 ";
 

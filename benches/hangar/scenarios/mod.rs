@@ -7,6 +7,7 @@ mod memory;
 mod proxy;
 mod publishing;
 mod request_size;
+mod sandbox;
 mod start;
 mod throughput;
 mod tool_call;
@@ -29,6 +30,7 @@ pub const ALL: &[(&str, Scenario)] = &[
     ("long_history", |rig| Box::pin(long_history::run(rig))),
     ("memory", |rig| Box::pin(memory::run(rig))),
     ("grep", |rig| Box::pin(grep::run(rig))),
+    ("sandbox", |rig| Box::pin(sandbox::run(rig))),
     ("publish_large", |rig| Box::pin(publishing::large(rig))),
     ("publish_crowd", |rig| Box::pin(publishing::crowd(rig))),
     ("request_size", |rig| Box::pin(request_size::run(rig))),

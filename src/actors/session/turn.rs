@@ -75,6 +75,7 @@ pub fn context(actor: &SessionActor, Claim { turn, session, sender, .. }: &Claim
         state: core.state.clone(),
         client: core.client.clone(),
         github: core.github.clone(),
+        sandboxes: core.sandboxes.clone(),
         identity: core.github.pin(&session.agent),
         secrets: core.secrets.clone(),
     })
@@ -148,6 +149,7 @@ async fn finish_parked_calls(claim: &Claim, gate: &TurnGate, host: &TurnHost, sc
 pub async fn end(actor: &SessionActor, mut scribe: Scribe<'_>, ending: Ending, context: Option<&TurnContext>) -> bool {
     if ending == Ending::Aborted {
         actor.services.toolbox.release(&actor.id).await;
+        actor.services.core.sandboxes.release(&actor.id).await;
     }
     let db = &actor.services.core.db;
     let context = context.filter(|_| scribe.turn.kind == TurnKind::Prompt);

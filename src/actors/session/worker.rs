@@ -84,6 +84,7 @@ impl SessionActor {
 
     async fn remove_files(&self, Session { id, .. }: Session) -> Result<()> {
         self.services.toolbox.release(&id).await;
+        self.services.core.sandboxes.release(&id).await;
         self.services.pool.ask(Unload(id.clone())).await?;
         let (state, session) = (self.services.core.state.clone(), id.clone());
         let bindings = self.services.core.db.read(move |connection| bindings::all(connection, &id)).await?;

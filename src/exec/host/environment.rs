@@ -12,7 +12,7 @@ const INHERITED: &str = "LANG LANGUAGE LC_ALL LC_CTYPE LC_COLLATE LC_MESSAGES TZ
     HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy";
 
 /// Nobody is at a terminal.
-const UNATTENDED: [(&str, &str); 7] = [
+pub const UNATTENDED: [(&str, &str); 7] = [
     ("TERM", "dumb"),
     ("NO_COLOR", "1"),
     ("PAGER", "cat"),

@@ -9,7 +9,7 @@ mod toolchains;
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::{Arc, OnceLock};
 
@@ -18,6 +18,7 @@ use tokio::net::unix::pipe;
 use tokio::process::Command;
 
 use self::confinement::Confinement;
+pub(super) use self::environment::UNATTENDED;
 use self::keeper::Keeper;
 use self::reach::{Grants, Reach};
 use self::toolchains::Toolchains;
@@ -111,12 +112,14 @@ impl Scratch {
             Self { home: root.join("home"), temp: root.join("tmp"), gh_config: profile.unwrap_or(empty.clone()) };
         let folders = [&scratch.home, &scratch.temp, &empty].into_iter().chain(&launch.writable);
         folders.filter(|folder| !folder.exists()).try_for_each(|folder| files::create_private_dir(folder))?;
-        // Only ever as a new file, since a command may have left a link in its place.
-        if let Ok(mut file) = File::create_new(scratch.home.join(".gitconfig")) {
-            file.write_all(GIT_IDENTITY.as_bytes()).or_problem(Code::StorageFailed, "cannot write a .gitconfig")?;
-        }
-        Ok(scratch)
+        furnish_home(&scratch.home).map(|()| scratch)
     }
+}
+
+pub(super) fn furnish_home(home: &Path) -> Result<()> {
+    // Only ever as a new file, since a command may have left a link in its place.
+    let Ok(mut file) = File::create_new(home.join(".gitconfig")) else { return Ok(()) };
+    file.write_all(GIT_IDENTITY.as_bytes()).or_problem(Code::StorageFailed, "cannot write a .gitconfig")
 }
 
 /// Keeps one of Hangar's own programs to these folders and the system's, where the kernel can.
@@ -129,10 +132,15 @@ pub fn fence(command: &mut Command, read: Vec<PathBuf>, write: Vec<PathBuf>) -> 
     Ok(())
 }
 
-fn spawn(mut command: Command, confinement: Option<Confinement>) -> io::Result<Running> {
+/// Pipes a command's input, and gives its two outputs as one.
+pub(super) fn join_output(command: &mut Command) -> io::Result<pipe::Receiver> {
     let (output, writer) = io::pipe()?;
     command.stdin(Stdio::piped()).stdout(writer.try_clone()?).stderr(writer);
-    let output = pipe::Receiver::from_owned_fd(output.into())?;
+    pipe::Receiver::from_owned_fd(output.into())
+}
+
+fn spawn(mut command: Command, confinement: Option<Confinement>) -> io::Result<Running> {
+    let output = join_output(&mut command)?;
     let mut keeper = Keeper::spawn(command, confinement)?;
     let input = keeper.child.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?;
     Ok(Running { input: Box::new(input), output: Box::new(output), process: Box::new(keeper) })
