@@ -43,7 +43,7 @@ impl Client {
         duty: Duty,
     ) -> Result<(Self, Option<Service>)> {
         let state = local.state()?;
-        if let Some(url) = std::env::var("HANGAR_URL").ok().filter(|url| !url.is_empty()) {
+        if let Some(url) = named_url() {
             return Ok((Self::with_known_token(&url, &state)?, None));
         }
         // A server that has just taken the lock needs a moment to say where it listens.
@@ -74,6 +74,18 @@ impl Client {
             service.stop(tokio::time::sleep(grace)).await;
         }
         result.map(|()| ExitCode::SUCCESS)
+    }
+
+    /// For a command whose result is no use once the server has gone.
+    pub(super) fn find_running(local: &Local) -> Result<Self> {
+        let state = local.state()?;
+        let url = named_url().or_else(|| std::fs::read_to_string(state.url_file()).ok());
+        let stopped = || Code::ServerUnreachable.because("no Hangar is running").hint("Start one with `hangar serve`.");
+        Self::with_known_token(&url.ok_or_else(stopped)?, &state)
+    }
+
+    pub(super) fn url(&self) -> &str {
+        &self.url
     }
 
     fn with_known_token(url: &str, state: &StateDir) -> Result<Self> {
@@ -139,6 +151,10 @@ impl Client {
             .await
             .or_problem(Code::ServerUnreachable, format_args!("cannot read the reply from {}", self.url))
     }
+}
+
+fn named_url() -> Option<String> {
+    std::env::var("HANGAR_URL").ok().filter(|url| !url.is_empty())
 }
 
 /// Text without the control characters through which it could command a terminal.

@@ -2,6 +2,7 @@
 
 mod attendant;
 pub mod client;
+mod console;
 mod github;
 mod logging;
 mod model_flags;
@@ -56,6 +57,8 @@ impl Local {
 enum Command {
     /// Run the service
     Serve(serve::Serve),
+    /// Print a one-time link that signs a browser in to the console
+    Console,
     /// Send one prompt, and print the answer
     Run(run::Run),
     /// Manage GitHub identities
@@ -91,6 +94,7 @@ pub fn main() -> ExitCode {
     let result = actix::System::new().block_on(async {
         match command {
             Command::Serve(serve) => serve.execute(&local).await,
+            Command::Console => console::execute(&local).await,
             Command::Run(run) => run.execute(&local).await,
             Command::Script => {
                 crate::tools::code_mode::engine::main();

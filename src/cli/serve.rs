@@ -26,6 +26,7 @@ impl Serve {
         let service =
             Service::start(self.model.apply(local.config()?)?, local.state()?, &self.listen, Duty::Everything)?;
         tracing::info!(url = service.url, docs = format!("{}/docs/", service.url), state = %service.core.state.root().display(), "listening");
+        super::console::invite(&service).await;
         let result = tokio::select! {
             () = signals.next() => Ok(ExitCode::SUCCESS),
             () = service.failed() => Err(Code::Internal.because("an actor kept failing, and has spent its restart budget")),

@@ -2,15 +2,20 @@
 
 use super::command::Git;
 use super::{Landmark, Repo, parse};
-use crate::error::Result;
-use crate::records::{ChangedFile, Changes, FileStatus, Frozen, ObjectId};
+use crate::error::{Code, Result};
+use crate::records::{ChangedFile, FileStatus, Frozen, ObjectId};
 
 const DIFF_LIMIT: u64 = 16 << 20;
 
+/// The two ends of a session's changes, at one moment.
+pub struct Span {
+    pub since: ObjectId,
+    pub frozen: Frozen,
+}
+
 impl Repo {
-    pub async fn changes(&self) -> Result<Changes> {
-        let (since, frozen) = self.span().await?;
-        let listed = self.compare(&since, &frozen).args(["--raw", "-z", "--no-renames"]).run().await?;
+    pub async fn changes(&self, span: &Span) -> Result<Vec<ChangedFile>> {
+        let listed = self.compare(&span.since, &span.frozen).args(["--raw", "-z", "--no-renames"]).run().await?;
         let files = parse::differences(&listed)?.into_iter().map(|difference| ChangedFile {
             path: difference.name.to_string(),
             status: match (difference.old.mode, difference.new.mode) {
@@ -19,23 +24,27 @@ impl Repo {
                 _ => FileStatus::Modified,
             },
         });
-        Ok(Changes { since, head: frozen.head, files: files.collect() })
+        Ok(files.collect())
     }
 
-    pub async fn diff(&self) -> Result<String> {
-        let (since, frozen) = self.span().await?;
-        let patch = self.compare(&since, &frozen).args(["--patch", "--find-renames"]).set("core.quotePath", "false");
-        Ok(String::from_utf8_lossy(&patch.output_limit(DIFF_LIMIT).run().await?).into_owned())
+    /// Of everything, or of one file or folder.
+    pub async fn diff(&self, span: &Span, path: Option<&str>) -> Result<String> {
+        if path.is_some_and(|path| path.contains('\0') || path.split('/').any(|part| matches!(part, "" | "." | ".."))) {
+            return Err(Code::InvalidRequest.because("`path` is a path in the repository, such as src/main.rs"));
+        }
+        let patch = self.compare(&span.since, &span.frozen).args(["--patch", "--find-renames", "--"]).args(path);
+        let patch = patch.set("core.quotePath", "false").output_limit(DIFF_LIMIT);
+        Ok(String::from_utf8_lossy(&patch.run().await?).into_owned())
     }
 
     pub(super) fn compare(&self, since: &ObjectId, frozen: &Frozen) -> Git {
         self.git(["diff-tree", "-r", "--ignore-submodules=none", since.as_str(), frozen.tree.as_str()])
     }
 
-    async fn span(&self) -> Result<(ObjectId, Frozen)> {
+    pub async fn span(&self) -> Result<Span> {
         let frozen = self.snapshot(&self.lock().await).await?;
         let base = self.recall(Landmark::LastBase).await.unwrap_or_else(|| self.checkout.base_commit.clone());
-        Ok((self.merge_bases(&frozen.head, &base).await?.into_iter().next().unwrap_or(base), frozen))
+        Ok(Span { since: self.merge_bases(&frozen.head, &base).await?.into_iter().next().unwrap_or(base), frozen })
     }
 
     /// Where git cannot tell, it does.

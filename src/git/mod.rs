@@ -23,6 +23,7 @@ mod untrusted;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use self::changes::Span;
 use self::command::Git;
 pub use self::history::{NewCommit, Person, Proposal};
 use self::mirror::Mirror;

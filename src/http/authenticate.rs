@@ -13,6 +13,7 @@ use futures_util::FutureExt;
 use futures_util::future::{LocalBoxFuture, Shared};
 use serde_json::json;
 
+use super::console::pass::{self, BrowserPass};
 use super::{App, Hangar};
 use crate::access::Caller;
 use crate::error::{Code, Problem, Result};
@@ -50,7 +51,7 @@ pub async fn authenticate(
         .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
         .map(|(_, token)| Secret::new(token.trim()));
     let (caller, cut_off) = match token {
-        None => (Err(Code::Unauthorized.because("the request has no bearer token")), None),
+        None => find_browser(&app, request.request()).await,
         Some(token) if app.owner.matches(&token) => (Ok(admit_owner(&app)), None),
         Some(token) => {
             // Watching before the store is read leaves no moment in which a revocation goes unseen.
@@ -68,6 +69,22 @@ pub async fn authenticate(
         }
         _ => body,
     }))
+}
+
+/// A signed-in browser is also cut off when it signs out, or its sign-in expires.
+async fn find_browser(app: &App, request: &HttpRequest) -> (Result<Caller>, Option<CutOff>) {
+    let Some(digest) = BrowserPass::of(request).map(|pass| pass.digest(&app.owner)) else {
+        return (Err(Code::Unauthorized.because("the request has no bearer token")), None);
+    };
+    let change = app.core.streams.rights_change(digest.clone());
+    let (caller, expires_at) = match pass::holder(app, digest).await {
+        Ok(holder) => holder,
+        Err(problem) => return (Err(problem), None),
+    };
+    let left = expires_at.duration_since(jiff::Timestamp::now()).try_into().unwrap_or_default();
+    let cut_off = CutOff(tokio::time::timeout(left, change).map(drop).boxed_local().shared());
+    request.extensions_mut().insert(cut_off.clone());
+    (Ok(caller), Some(cut_off))
 }
 
 fn admit_owner(app: &App) -> Caller {

@@ -1,34 +1,106 @@
 //! Reading a checkout's changes, and bringing it up to date.
 
-use actix_web::web::{Json, Path};
+use std::sync::LazyLock;
+
+use actix_web::web::{Json, Path, Query};
 use actix_web::{HttpResponse, get, post};
+use serde::Deserialize;
+use subtle::ConstantTimeEq;
+use utoipa::IntoParams;
 use utoipa_actix_web::service_config::ServiceConfig;
 
 use super::Hangar;
 use super::auth::{Allowed, to};
 use crate::checkouts;
-use crate::error::Result;
-use crate::git::Repo;
-use crate::records::{Changes, SessionId, Synced};
+use crate::error::{Code, Result};
+use crate::git::{Repo, Span};
+use crate::records::{ChangedFile, Changes, Frozen, PageSize, SessionId, Synced};
+use crate::secret::{Secret, digest};
 
 pub fn routes(config: &mut ServiceConfig) {
     config.service(list_changes).service(get_diff).service(sync_checkout);
 }
 
+/// A reader may see only the spans that Hangar listed: other ids would open the whole repository and its history.
+static SNAPSHOT_KEY: LazyLock<Secret> = LazyLock::new(|| Secret::generate(""));
+
+fn snapshot_of(session: &SessionId, Span { since, frozen: Frozen { head, tree } }: &Span) -> String {
+    let ids = format!("{since}.{head}.{tree}");
+    format!("{ids}.{}", digest([session.as_str(), &ids, SNAPSHOT_KEY.expose()]))
+}
+
+#[derive(Deserialize, IntoParams)]
+struct Moment {
+    /// From an earlier list of changes. It lasts until Hangar restarts. By default, the checkout as it is now.
+    snapshot: Option<String>,
+}
+
+impl Moment {
+    async fn span(&self, session: &SessionId, repo: &Repo) -> Result<Span> {
+        let Some(snapshot) = &self.snapshot else { return repo.span().await };
+        let mut ids = snapshot.split('.').map_while(|id| id.parse().ok());
+        let mut read = || Some(Span { since: ids.next()?, frozen: Frozen { head: ids.next()?, tree: ids.next()? } });
+        let unknown = || Code::NotFound.because("there is no such snapshot").hint("List the changes again.");
+        read()
+            .filter(|span| snapshot_of(session, span).as_bytes().ct_eq(snapshot.as_bytes()).into())
+            .ok_or_else(unknown)
+    }
+}
+
+#[derive(Deserialize, IntoParams)]
+struct Part {
+    /// The most files to return. By default, all.
+    #[param(value_type = Option<u32>, minimum = 1, maximum = 1000)]
+    limit: Option<PageSize>,
+    /// The `next` of the page before.
+    after: Option<u32>,
+}
+
 /// List the files that differ from the base
-#[utoipa::path(tag = "Checkouts", responses((status = OK, description = "Committed or not", body = Changes)))]
+#[utoipa::path(tag = "Checkouts", params(Moment, Part), responses((status = OK, description = "Committed or not", body = Changes)))]
 #[get("/v1/sessions/{id}/changes")]
-async fn list_changes(who: Allowed<to::See>, app: Hangar, id: Path<SessionId>) -> Result<Json<Changes>> {
-    let mut changes = Repo::of(&who.session(&app, &id).await?, &app.core.state)?.changes().await?;
-    changes.files.iter_mut().for_each(|file| file.path = app.core.secrets.mask(std::mem::take(&mut file.path)));
-    Ok(Json(changes))
+async fn list_changes(
+    who: Allowed<to::See>,
+    app: Hangar,
+    id: Path<SessionId>,
+    moment: Query<Moment>,
+    part: Query<Part>,
+) -> Result<Json<Changes>> {
+    let repo = Repo::of(&who.session(&app, &id).await?, &app.core.state)?;
+    let span = moment.span(&id, &repo).await?;
+    let all = repo.changes(&span).await?;
+    let (total, start) = (all.len(), part.after.unwrap_or(0) as usize);
+    let files = all.into_iter().skip(start).take(part.limit.map_or(total, |limit| limit.0 as usize));
+    let files: Vec<_> = files.map(|file| ChangedFile { path: app.core.secrets.mask(file.path), ..file }).collect();
+    let next = Some(start + files.len()).filter(|end| *end < total).map(|end| end.to_string());
+    Ok(Json(Changes {
+        snapshot: snapshot_of(&id, &span),
+        since: span.since,
+        head: span.frozen.head,
+        total,
+        files,
+        next,
+    }))
+}
+
+#[derive(Deserialize, IntoParams)]
+struct Only {
+    /// One file or folder, in place of everything.
+    path: Option<String>,
 }
 
 /// Read the diff against the base
-#[utoipa::path(tag = "Checkouts", responses((status = OK, description = "A unified diff, to 16 MiB", body = String, content_type = "text/plain")))]
+#[utoipa::path(tag = "Checkouts", params(Moment, Only), responses((status = OK, description = "A unified diff, to 16 MiB", body = String, content_type = "text/plain")))]
 #[get("/v1/sessions/{id}/diff")]
-async fn get_diff(who: Allowed<to::See>, app: Hangar, id: Path<SessionId>) -> Result<HttpResponse> {
-    let diff = Repo::of(&who.session(&app, &id).await?, &app.core.state)?.diff().await?;
+async fn get_diff(
+    who: Allowed<to::See>,
+    app: Hangar,
+    id: Path<SessionId>,
+    moment: Query<Moment>,
+    only: Query<Only>,
+) -> Result<HttpResponse> {
+    let repo = Repo::of(&who.session(&app, &id).await?, &app.core.state)?;
+    let diff = repo.diff(&moment.span(&id, &repo).await?, only.path.as_deref()).await?;
     let mut response = HttpResponse::Ok();
     response.content_type("text/plain; charset=utf-8").insert_header(("x-content-type-options", "nosniff"));
     Ok(response.body(app.core.secrets.mask(diff)))

@@ -5,6 +5,7 @@ mod auth;
 mod auth_profiles;
 mod authenticate;
 mod checkouts;
+mod console;
 mod conversation;
 mod downloads;
 mod events;
@@ -83,6 +84,7 @@ pub fn server(app: App, listener: TcpListener) -> std::io::Result<Server> {
             .app_data(app.clone())
             .configure(request::explain_bad_input)
             .configure(openapi::routes)
+            .configure(console::routes)
             .into_utoipa_app()
             .configure(routes)
             .into_app()

@@ -24,7 +24,7 @@ pub async fn observe(
     // Labels hold only what a caller cannot make up.
     let route = request.match_pattern().unwrap_or_else(|| "unknown".into());
     let method = KNOWN_METHODS.into_iter().find(|known| request.method() == *known).unwrap_or("other");
-    if !matches!(route.as_str(), "/healthz" | "/readyz" | "/metrics") {
+    if !matches!(route.as_str(), "/healthz" | "/readyz" | "/metrics" | "/v1/actors" | "/console/api/inbox") {
         let error = response.response().error().map(tracing::field::display);
         span.in_scope(|| tracing::info!(method, path = request.path(), status, seconds, error, "answered a request"));
     }

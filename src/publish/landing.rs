@@ -33,6 +33,20 @@ fn check_rights(connection: &Connection, core: &Core, caller: &Caller, scope: Sc
     caller.write_in(sessions::get(connection, &it.session_id)?).map(drop)
 }
 
+/// The publication's pull request, where the shared account made it.
+fn number_of(publication: &Publication) -> Result<u64> {
+    let refuse = |why, hint| Err(Code::LandingRefused.because(format!("{} {why}", publication.id)).hint(hint));
+    match (&publication.result.pull_request, publication.account) {
+        (None, _) => refuse("has no pull request", "Name a publication whose status is `published`."),
+        (_, PublishAs::Personal) => refuse("used a personal account", "Its owner can do this on GitHub."),
+        (Some(pull_request), PublishAs::Shared) => Ok(pull_request.number),
+    }
+}
+
+pub fn may_land(connection: &Connection, core: &Core, caller: &Caller, it: &Publication) -> bool {
+    number_of(it).is_ok() && check_rights(connection, core, caller, Scope::Write, it).is_ok()
+}
+
 impl<'a> Recorded<'a> {
     async fn find(core: &'a Core, caller: Caller, scope: Scope, id: PublicationId) -> Result<Self> {
         let (shared, asker) = (core.clone(), caller.clone());
@@ -42,12 +56,7 @@ impl<'a> Recorded<'a> {
             Ok((sessions::get(connection, &publication.session_id)?.agent, publication))
         });
         let (agent, publication) = found.await?;
-        let refuse = |why, hint| Err(Code::LandingRefused.because(format!("{} {why}", publication.id)).hint(hint));
-        let number = match (&publication.result.pull_request, publication.account) {
-            (None, _) => return refuse("has no pull request", "Name a publication whose status is `published`."),
-            (_, PublishAs::Personal) => return refuse("used a personal account", "Its owner can do this on GitHub."),
-            (Some(pull_request), PublishAs::Shared) => pull_request.number,
-        };
+        let number = number_of(&publication)?;
         let account = core.github.verified(Publisher::Shared(&agent)).await?;
         Ok(Self { core, caller, scope, publication, number, account })
     }

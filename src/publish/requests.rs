@@ -39,16 +39,18 @@ pub(super) fn consent(github: &Github, person: &UserId) -> Result<Consent> {
     Ok(Consent { run: RUN.clone(), connection: github.connection_of(person).ok_or_else(unconnected)? })
 }
 
+/// What publishing through the account takes from the caller, if they may use it.
+pub fn consent_to(core: &Core, caller: &Caller, account: PublishAs) -> Result<Option<Consent>> {
+    match account {
+        PublishAs::Shared => Ok(None),
+        PublishAs::Personal => caller.require(Scope::Write).and_then(|()| consent(&core.github, &caller.id)).map(Some),
+    }
+}
+
 /// Makes a request ready to store.
 pub fn admit(core: &Core, target: Writable, request: NewPublication, origin: Origin) -> Result<Request> {
     checkout_of(&target.session)?;
-    let consent = match request.account {
-        PublishAs::Shared => None,
-        PublishAs::Personal => {
-            target.caller.require(Scope::Write)?;
-            Some(consent(&core.github, &target.caller.id)?)
-        }
-    };
+    let consent = consent_to(core, &target.caller, request.account)?;
     let (turn, follow_up, idempotency) = match origin {
         Origin::Api(idempotency) => (None, None, idempotency),
         Origin::Tool { turn, follow_up } => (Some(turn), follow_up.filter(|prompt| !prompt.trim().is_empty()), None),

@@ -101,7 +101,13 @@ pub struct Changes {
     /// The last commit that the checkout shares with the base.
     pub since: ObjectId,
     pub head: ObjectId,
+    /// Names this moment, for reading further pages and single files' diffs without looking at the checkout again.
+    pub snapshot: String,
+    /// The files in all pages.
+    pub total: usize,
     pub files: Vec<ChangedFile>,
+    /// Pass this as `after` for the next page. Null on the last page.
+    pub next: Option<String>,
 }
 
 #[derive(Debug, Serialize, ToSchema)]

@@ -26,6 +26,7 @@ const MIGRATIONS: &[M] = &[
     M::up(include_str!("../../migrations/006_github.sql")),
     M::up(include_str!("../../migrations/007_publications.sql")),
     M::up(include_str!("../../migrations/008_temporary_sessions.sql")),
+    M::up(include_str!("../../migrations/009_console.sql")),
 ];
 
 const READERS: usize = 8;

@@ -7,14 +7,14 @@ use super::columns::{Fetch, Json, Time};
 use super::idempotency::Key;
 use super::paging::page;
 use super::{Created, Tx};
-use crate::error::{Code, Result};
+use crate::error::{Code, Problem, Result};
 use crate::records::{Idempotency, Page, Paging, Session, SessionId, TurnRef, UserId, Workspace};
 use crate::streams::Notice;
 
 /// Few enough that removing a long session does not hold up other writes.
 const ROWS_REMOVED_AT_ONCE: u32 = 1000;
 
-fn read(row: &Row) -> rusqlite::Result<Session> {
+pub(super) fn read(row: &Row) -> rusqlite::Result<Session> {
     Ok(Session {
         id: row.get("id")?,
         agent: row.get("agent")?,
@@ -110,9 +110,11 @@ pub(super) fn visible(column: &str, viewer: Option<&UserId>, parameter: &str) ->
 /// A session that the viewer may not see is missing like any other.
 pub fn get_visible(connection: &Connection, id: &SessionId, viewer: Option<&UserId>) -> Result<Session> {
     let sql = format!("SELECT * FROM sessions WHERE id = ?1 AND NOT deleting AND {}", visible("id", viewer, "?2"));
-    connection
-        .first(&sql, (id, viewer), read)?
-        .ok_or_else(|| Code::NotFound.because(format!("there is no session {id}")))
+    connection.first(&sql, (id, viewer), read)?.ok_or_else(|| missing(id))
+}
+
+pub(super) fn missing(id: &SessionId) -> Problem {
+    Code::NotFound.because(format!("there is no session {id}"))
 }
 
 /// Newest first.

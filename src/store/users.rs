@@ -127,10 +127,9 @@ fn cut_off(tx: &mut Tx, user: &UserId, token: Option<&TokenId>) -> Result<()> {
 }
 
 fn close_streams(tx: &mut Tx, user: &UserId, token: Option<&TokenId>) -> Result<()> {
-    let digests =
-        tx.all("SELECT digest FROM tokens WHERE user_id = ?1 AND (?2 IS NULL OR id = ?2)", (user, token), |row| {
-            row.get(0)
-        })?;
+    let sql = "WITH theirs AS (SELECT * FROM tokens WHERE user_id = ?1 AND (?2 IS NULL OR id = ?2))
+               SELECT digest FROM theirs UNION ALL SELECT digest FROM console_passes WHERE token_id IN (SELECT id FROM theirs)";
+    let digests = tx.all(sql, (user, token), |row| row.get(0))?;
     tx.announce(Notice::RightsChanged(digests));
     Ok(())
 }

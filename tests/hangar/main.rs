@@ -14,6 +14,8 @@ mod compaction;
 mod configuration;
 mod confinement;
 mod connections;
+mod console;
+mod console_sign_in;
 mod crashes;
 mod file_tools;
 mod gate;

@@ -66,6 +66,10 @@ pub fn committed(connection: &Connection, session: &SessionId) -> Result<Vec<Pub
     connection.all(&sql, [session], read)
 }
 
+pub fn latest(connection: &Connection, session: &SessionId) -> Result<Option<Publication>> {
+    connection.first(&format!("{ROWS} WHERE session_id = ? ORDER BY ordinal DESC"), [session], read)
+}
+
 pub fn last_published(connection: &Connection, session: &SessionId) -> Result<Option<Publication>> {
     let sql = format!("{ROWS} WHERE session_id = ? AND status = 'published' ORDER BY ordinal DESC");
     connection.first(&sql, [session], read)

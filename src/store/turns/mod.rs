@@ -87,6 +87,10 @@ pub fn unmirrored_group(connection: &Connection, session: &SessionId, id: &TurnI
     connection.all(sql, (session, id), read)
 }
 
+pub fn queued(connection: &Connection, session: &SessionId) -> Result<Vec<Turn>> {
+    connection.all(&format!("SELECT * FROM {OPEN} AND status = 'queued' ORDER BY ordinal"), [session], read)
+}
+
 pub fn any_queued(connection: &Connection, session: &SessionId) -> Result<bool> {
     connection.value(&format!("SELECT EXISTS (SELECT 1 FROM {OPEN} AND status = 'queued')"), [session])
 }

@@ -2,6 +2,7 @@
 
 mod actors;
 mod api;
+mod browser;
 mod commands;
 mod connections;
 pub mod containers;
@@ -22,6 +23,7 @@ mod tap;
 mod wait;
 
 pub use api::{Api, text};
+pub use browser::Browser;
 pub use connections::CONNECTIONS;
 pub use events::{Event, Events, deltas, stored_ids};
 pub use github::GitHub;
