@@ -5,6 +5,7 @@
 pub mod access;
 pub mod actors;
 pub mod checkouts;
+pub mod checkup;
 pub mod child;
 pub mod cli;
 pub mod config;

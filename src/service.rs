@@ -60,7 +60,8 @@ impl Service {
         let (writer, readers) = store::open(&state.database(), config.limits.database_bytes)?;
         let doing = format!("cannot listen on {listen}");
         let listener = TcpListener::bind(listen).or_problem(Code::ListenFailed, &doing)?;
-        let url = local_url(listener.local_addr().or_problem(Code::ListenFailed, &doing)?);
+        let address = listener.local_addr().or_problem(Code::ListenFailed, &doing)?;
+        let url = state.note_listener(address).map(|()| local_url(address))?;
         let client = GuardedClient::default();
         let (proxy, proxy_server) = Proxy::bind(client.clone())?;
         let secrets = Secrets::default();

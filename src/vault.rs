@@ -1,4 +1,4 @@
-//! Encrypts the secrets that Hangar stores, so that its database and backups hold none in the clear.
+//! Encrypts the secrets that Hangar stores, so that its database holds none in the clear.
 
 use std::path::Path;
 
@@ -32,11 +32,23 @@ pub struct Vault {
 impl Vault {
     /// Takes the key from the environment, or else from the file, which it makes if need be.
     pub fn load(key_file: &Path, secrets: Secrets) -> Result<Self> {
+        if Secret::from_env(KEY_VARIABLE).is_none() && !key_file.exists() {
+            files::replace_private_file(key_file, Secret::generate("").expose().as_bytes())?;
+        }
+        Self::read(key_file, secrets)
+    }
+
+    /// Makes no file. Where there is no key, the vault opens nothing.
+    pub fn peek(key_file: &Path) -> Result<Self> {
+        match Secret::from_env(KEY_VARIABLE).is_some() || key_file.exists() {
+            true => Self::read(key_file, Secrets::default()),
+            false => Ok(Self { key: Secret::generate(""), secrets: Secrets::default() }),
+        }
+    }
+
+    fn read(key_file: &Path, secrets: Secrets) -> Result<Self> {
         if let Some(key) = Secret::from_env(KEY_VARIABLE) {
             return Self::with_key(key, KEY_VARIABLE, secrets);
-        }
-        if !key_file.exists() {
-            files::replace_private_file(key_file, Secret::generate("").expose().as_bytes())?;
         }
         let source = key_file.display().to_string();
         let text = files::read_text(key_file).or_problem(Code::StorageFailed, format_args!("cannot read {source}"))?;

@@ -1,6 +1,6 @@
 //! The owner's bearer token: given through the environment, or made once and kept in the state folder.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use subtle::ConstantTimeEq;
 
@@ -18,10 +18,12 @@ impl OwnerToken {
         if let Some(token) = Secret::from_env("HANGAR_TOKEN") {
             return Ok(Some(Self(token)));
         }
-        match std::env::var_os("HANGAR_TOKEN_FILE").filter(|path| !path.is_empty()) {
-            Some(path) => Self::read(Path::new(&path)).map(Some),
-            None => Some(state.token_file()).filter(|path| path.exists()).map(|path| Self::read(&path)).transpose(),
-        }
+        let own = || Some(state.token_file()).filter(|path| path.exists());
+        Self::named_file().or_else(own).map(|path| Self::read(&path)).transpose()
+    }
+
+    pub fn named_file() -> Option<PathBuf> {
+        std::env::var_os("HANGAR_TOKEN_FILE").filter(|path| !path.is_empty()).map(PathBuf::from)
     }
 
     pub fn find_or_create(state: &StateDir) -> Result<Self> {

@@ -3,7 +3,7 @@
 use crate::config::{Agent, ModelChoice};
 use crate::copilot::auth::{self, Auth, Source, Wishes};
 use crate::copilot::process::ProcessSpec;
-use crate::error::{Code, Problem, Result};
+use crate::error::{Problem, Result};
 use crate::files::off_thread;
 use crate::github::Hold;
 use crate::messages::Core;
@@ -90,11 +90,8 @@ pub fn hold(core: &Core, agent: Agent, process: &ProcessSpec) -> Option<Hold> {
 
 async fn profile_token(core: &Core, id: &AuthProfileId) -> Result<Secret> {
     let wanted = id.clone();
-    let sealed = core.db.read(move |connection| auth_profiles::token(connection, &wanted)).await?.ok_or_else(|| {
-        let hint =
-            format!("Store it with `PUT /v1/auth-profiles/{}`, or change the agent's `authProfile`.", id.as_str());
-        Code::CopilotAuthMissing.because(format!("{} does not exist", id.purpose())).hint(hint)
-    })?;
+    let sealed =
+        core.db.read(move |connection| auth_profiles::token(connection, &wanted)).await?.ok_or_else(|| id.missing())?;
     core.vault.open(&id.purpose(), &sealed)
 }
 

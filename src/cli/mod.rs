@@ -1,6 +1,7 @@
 //! The command line. Commands translate between a terminal and the service, and decide nothing.
 
 mod attendant;
+mod checkup;
 pub mod client;
 mod console;
 mod github;
@@ -51,6 +52,11 @@ impl Local {
     fn state(&self) -> Result<StateDir> {
         StateDir::open(self.state_dir.clone())
     }
+
+    /// Does not make the folder.
+    fn state_as_it_is(&self) -> Result<StateDir> {
+        StateDir::at(self.state_dir.clone())
+    }
 }
 
 #[derive(Subcommand)]
@@ -70,6 +76,11 @@ enum Command {
     /// Manage the containers that commands run in
     #[command(subcommand)]
     Sandbox(sandbox::Sandbox),
+    /// Find out what is wrong with this installation
+    Doctor(checkup::Doctor),
+    /// Check this installation's security
+    #[command(subcommand)]
+    Security(checkup::Security),
     /// Manage the Copilot runtime
     #[command(subcommand)]
     Runtime(RuntimeCommand),
@@ -105,6 +116,8 @@ pub fn main() -> ExitCode {
             Command::Sandbox(sandbox) => {
                 client::Client::with(&local, async |client| sandbox.execute(client).await).await
             }
+            Command::Doctor(doctor) => doctor.execute(&local).await,
+            Command::Security(security) => security.execute(&local),
             Command::Runtime(RuntimeCommand::Install) => {
                 println!("{}", install::install(&local.state()?).await?.display());
                 Ok(ExitCode::SUCCESS)

@@ -11,10 +11,12 @@ use crate::error::{Code, Result};
 use crate::messages::Duty;
 use crate::service::Service;
 
+pub const DEFAULT_LISTEN: &str = "127.0.0.1:7420";
+
 #[derive(Args)]
 pub struct Serve {
     /// The address to listen on
-    #[arg(long, env = "HANGAR_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:7420")]
+    #[arg(long, env = "HANGAR_LISTEN", value_name = "ADDR", default_value = DEFAULT_LISTEN)]
     listen: String,
     #[command(flatten)]
     model: ModelFlags,

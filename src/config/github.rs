@@ -7,7 +7,7 @@ use url::Url;
 use super::load::invalid;
 use super::{Config, ToolSettings};
 use crate::error::Result;
-use crate::records::{AgentId, ConnectionScope, GitAuthor};
+use crate::records::{AgentId, ConnectionScope, ConnectionSlot, GitAuthor};
 
 const DOTCOM: &str = "github.com";
 
@@ -97,6 +97,19 @@ impl Config {
     pub fn approves_landing(&self, agent: &AgentId) -> bool {
         let scopes = [ConnectionScope::Agent(agent.clone()), ConnectionScope::System];
         scopes.iter().find_map(|scope| self.github_setting(scope, |tools| &tools.approve_landing)) != Some(&false)
+    }
+
+    /// The place that a scope's connection fills.
+    pub fn github_slot(&self, scope: &ConnectionScope) -> ConnectionSlot {
+        let pinned = self.github_setting(scope, |tools| &tools.profile_id);
+        pinned.cloned().map_or_else(|| ConnectionSlot::Scope(scope.clone()), ConnectionSlot::Profile)
+    }
+
+    /// A connection in any other is kept, since the configuration may be only mistaken.
+    pub fn uses_github_slot(&self, slot: &ConnectionSlot) -> bool {
+        let agents = self.agents.ids().into_iter().map(ConnectionScope::Agent);
+        matches!(slot, ConnectionSlot::Scope(ConnectionScope::Personal(_)))
+            || agents.chain([ConnectionScope::System]).any(|scope| self.github_slot(&scope) == *slot)
     }
 
     pub(super) fn check_github(&self) -> Result<()> {

@@ -11,43 +11,6 @@ use crate::error::{Code, OrProblem, Problem, Result};
 use crate::files;
 use crate::secret::Secret;
 
-/// Sections of an OpenClaw configuration that describe things Hangar does not have.
-const OPENCLAW_SECTIONS: &[&str] = &[
-    "$schema",
-    "acp",
-    "approvals",
-    "audio",
-    "auth",
-    "bindings",
-    "broadcast",
-    "browser",
-    "canvasHost",
-    "channels",
-    "cli",
-    "commands",
-    "cron",
-    "diagnostics",
-    "discovery",
-    "env",
-    "hooks",
-    "logging",
-    "media",
-    "memory",
-    "messages",
-    "meta",
-    "nodeHost",
-    "plugins",
-    "secrets",
-    "session",
-    "skills",
-    "talk",
-    "telemetry",
-    "ui",
-    "update",
-    "web",
-    "wizard",
-];
-
 type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 impl Config {
@@ -87,10 +50,7 @@ impl Config {
         let sections =
             tree.as_object_mut().ok_or_else(|| Code::ConfigInvalid.because("expected one object, in { }"))?;
         super::extensions::refuse_misplaced_hooks(sections)?;
-        let skipped: Vec<_> = OPENCLAW_SECTIONS.iter().filter(|name| sections.shift_remove(**name).is_some()).collect();
-        if !skipped.is_empty() {
-            tracing::warn!(sections = ?skipped, "skipped configuration sections that only OpenClaw uses");
-        }
+        let outdated = super::outdated::migrate(sections);
         let variables = RefCell::new(BTreeMap::new());
         let note = |name: &str| {
             environment(name).inspect(|value| drop(variables.borrow_mut().insert(name.into(), Secret::new(value))))
@@ -99,6 +59,7 @@ impl Config {
         expand(&mut tree, "", &note)?;
         let mut config: Self = serde_path_to_error::deserialize(tree).map_err(|error| explain(&error))?;
         config.variables = variables.into_inner();
+        config.outdated = outdated;
         config.gateway.control_ui.github.variables = reserved;
         config.check()?;
         Ok(config)

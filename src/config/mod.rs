@@ -13,6 +13,7 @@ mod limits;
 mod live;
 mod load;
 mod models;
+mod outdated;
 mod provider;
 mod public_url;
 mod runtime;
@@ -65,6 +66,8 @@ pub struct Config {
     /// The file that these settings came from.
     #[serde(skip)]
     pub source: Option<PathBuf>,
+    #[serde(skip)]
+    pub outdated: Vec<outdated::Outdated>,
     /// The environment variables that the file names, by name.
     #[serde(skip)]
     pub variables: std::collections::BTreeMap<String, Secret>,

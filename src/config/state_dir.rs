@@ -1,6 +1,8 @@
 //! The layout of the state folder, and the lock that gives it to one Hangar.
 
+use std::collections::BTreeSet;
 use std::fs::{File, TryLockError};
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use crate::error::{Code, OrProblem, Result};
@@ -8,6 +10,8 @@ use crate::files;
 use crate::records::{AgentId, SessionId};
 use crate::secret::digest;
 
+const LISTENER: &str = "listener";
+const OPENING: &str = "opening";
 const TURN_HOMES: &str = "turn-homes";
 
 #[derive(Clone, Debug)]
@@ -21,18 +25,29 @@ pub struct StateLock {
 impl StateDir {
     /// Opens the given folder or the platform's own, making it private if it is new.
     pub fn open(path: Option<PathBuf>) -> Result<Self> {
+        let state = Self::at(path)?;
+        if !state.0.is_dir() {
+            files::create_private_dir(&state.0)?;
+        }
+        state
+            .0
+            .canonicalize()
+            .map(Self)
+            .or_problem(Code::StorageFailed, format_args!("cannot open {}", state.0.display()))
+    }
+
+    /// Names the given folder or the platform's own, which need not exist.
+    pub fn at(path: Option<PathBuf>) -> Result<Self> {
         let platform = || directories::ProjectDirs::from("", "", "hangar").map(|dirs| dirs.data_dir().to_owned());
         let homeless = || Code::ConfigInvalid.because("this user has no home folder").hint("Give --state-dir.");
         let path = path.or_else(platform).ok_or_else(homeless)?;
-        if !path.is_dir() {
-            files::create_private_dir(&path)?;
-        }
-        path.canonicalize().map(Self).or_problem(Code::StorageFailed, format_args!("cannot open {}", path.display()))
+        let whole = path.canonicalize().or_else(|_| std::path::absolute(&path));
+        whole.map(Self).or_problem(Code::StorageFailed, format_args!("cannot open {}", path.display()))
     }
 
     pub fn lock(&self) -> Result<StateLock> {
         let doing = format!("cannot lock {}", self.0.display());
-        let file = File::create(self.0.join("lock")).or_problem(Code::StorageFailed, &doing)?;
+        let file = File::create(self.lock_file()).or_problem(Code::StorageFailed, &doing)?;
         match file.try_lock() {
             Err(TryLockError::WouldBlock) => {
                 Err(Code::StateLocked.because(format!("another Hangar is using {}", self.0.display())))
@@ -43,6 +58,10 @@ impl StateDir {
 
     pub fn root(&self) -> &Path {
         &self.0
+    }
+
+    pub fn lock_file(&self) -> PathBuf {
+        self.0.join("lock")
     }
 
     pub fn database(&self) -> PathBuf {
@@ -60,6 +79,17 @@ impl StateDir {
     /// Holds the base URL of the Hangar that has the lock.
     pub fn url_file(&self) -> PathBuf {
         self.0.join("url")
+    }
+
+    /// The URL does not say whether other machines can reach the server too.
+    pub fn note_listener(&self, address: SocketAddr) -> Result<()> {
+        std::fs::write(self.0.join(LISTENER), address.to_string())
+            .or_problem(Code::StorageFailed, "cannot note the address")
+    }
+
+    /// The address of the server that is running, or that was when it was killed.
+    pub fn listener(&self) -> Option<String> {
+        std::fs::read_to_string(self.0.join(LISTENER)).ok().filter(|_| self.url_file().exists())
     }
 
     pub fn runtimes(&self) -> PathBuf {
@@ -105,8 +135,12 @@ impl StateDir {
         self.0.join("sandboxes")
     }
 
+    pub fn mirrors(&self) -> PathBuf {
+        self.0.join("mirrors")
+    }
+
     pub fn mirror(&self, key: &str) -> PathBuf {
-        self.0.join("mirrors").join(key)
+        self.mirrors().join(key)
     }
 
     /// Hangar's own git folder for a session, which the agent cannot reach.
@@ -116,5 +150,24 @@ impl StateDir {
 
     pub fn workspace(&self, id: &SessionId) -> PathBuf {
         self.0.join("workspaces").join(id.as_str())
+    }
+
+    /// A file that is there while a checkout is being made for a session that is not stored yet.
+    pub fn opening(&self, id: &SessionId) -> PathBuf {
+        self.0.join(OPENING).join(id.as_str())
+    }
+
+    pub fn openings(&self) -> Vec<SessionId> {
+        self.sessions_in(OPENING).collect()
+    }
+
+    /// Those with a workspace or a git folder here, whatever the database says.
+    pub fn sessions_with_folders(&self) -> BTreeSet<SessionId> {
+        self.sessions_in("workspaces").chain(self.sessions_in("git")).collect()
+    }
+
+    fn sessions_in(&self, folder: &str) -> impl Iterator<Item = SessionId> + use<> {
+        let entries = self.0.join(folder).read_dir().into_iter().flatten().flatten();
+        entries.filter_map(|entry| entry.file_name().to_str().map(SessionId::from))
     }
 }

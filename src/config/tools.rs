@@ -3,7 +3,8 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{ExecSettings, Seconds, WebSettings};
+use super::{Agent, Config, ExecSettings, Seconds, WebSettings};
+use crate::records::AgentId;
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
@@ -55,4 +56,21 @@ pub enum Profile {
 #[serde(deny_unknown_fields, default)]
 pub struct LoopDetection {
     pub enabled: Option<bool>,
+}
+
+impl Config {
+    /// The `tools` sections that apply to an agent, from its own to the global one.
+    pub fn tool_layers<'a>(&'a self, agent: Agent<'a>) -> [&'a ToolSettings; 3] {
+        let [own, defaults] = agent.layers();
+        [&own.tools, &defaults.tools, &self.tools]
+    }
+
+    /// A setting under `tools`, from the first section that has it.
+    pub fn tool_setting<'a, T>(
+        &'a self,
+        agent: &'a AgentId,
+        pick: impl Fn(&'a ToolSettings) -> &'a Option<T>,
+    ) -> Option<&'a T> {
+        self.tool_layers(self.agents.get(agent).ok()?).into_iter().find_map(|settings| pick(settings).as_ref())
+    }
 }

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::connection::Connection;
-use crate::error::{Code, Result};
+use crate::error::{Code, Problem, Result};
 use crate::records::AuthChoice;
 use crate::secret::Secret;
 
@@ -66,6 +66,10 @@ pub fn usable(token: &Secret, source: &str) -> Result<Secret> {
     Ok(Secret::new(token))
 }
 
+pub fn nobody_logged_in() -> Problem {
+    Code::CopilotAuthMissing.because("no GitHub token applies, and nobody is logged in to Copilot for this agent")
+}
+
 impl Auth {
     /// The version is the token's fingerprint.
     pub fn of_profile(profile_id: String, token: Secret) -> Self {
@@ -93,8 +97,7 @@ impl Auth {
         if matches!(self, Self::LoggedInUser)
             && connection.call("auth.getStatus", json!({})).await?["isAuthenticated"] != true
         {
-            return Err(Code::CopilotAuthMissing
-                .because("no GitHub token applies, and nobody is logged in to Copilot for this agent"));
+            return Err(nobody_logged_in());
         }
         Ok(())
     }

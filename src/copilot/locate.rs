@@ -27,15 +27,19 @@ impl Locator {
         }
     }
 
-    pub async fn program(&self) -> Result<PathBuf> {
+    /// Installs nothing.
+    pub async fn find(&self) -> Result<Option<PathBuf>> {
         if let Some(path) = &self.configured {
             // The process starts in another folder.
-            return Ok(std::path::absolute(path).unwrap_or_else(|_| path.clone()));
+            return Ok(Some(std::path::absolute(path).unwrap_or_else(|_| path.clone())));
         }
         let pinned = install::pinned_path(&self.state);
-        let found =
-            off_thread(move || Ok(Some(pinned).filter(|path| path.is_file()).or_else(|| which::which("copilot").ok())));
-        if let Some(program) = found.await? {
+        off_thread(move || Ok(Some(pinned).filter(|path| path.is_file()).or_else(|| which::which("copilot").ok())))
+            .await
+    }
+
+    pub async fn program(&self) -> Result<PathBuf> {
+        if let Some(program) = self.find().await? {
             return Ok(program);
         }
         let missing = "no Copilot runtime is installed, and there is no `copilot` on PATH";

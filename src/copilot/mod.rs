@@ -1,6 +1,7 @@
 //! The doorway to the Copilot runtime: installing it, running it and speaking its protocol.
 
 pub mod auth;
+pub mod binding;
 pub mod connection;
 pub mod event_log;
 pub mod events;

@@ -122,6 +122,9 @@ catalogue! {
     StateLocked 500 "State folder in use" "Stop the other Hangar, or choose another --state-dir.";
     SecretKeyWrong 500 "Wrong secret key" "Start Hangar with the HANGAR_SECRET_KEY, or the state folder's `secret-key`, that it had before. Or store the credential again.";
     DatabaseTooNew 500 "Database from a newer Hangar" "Run the newer version, or choose another --state-dir.";
+    DatabaseDamaged 500 "Damaged database" "Stop Hangar and keep a copy of the state folder. Then restore a backup into a new one, or try the `sqlite3` shell's `.recover`.";
+    BackupUnusable 422 "Unusable backup" "Nothing was restored. Use a whole file that `hangar backup` made.";
+    TargetTaken 409 "Would overwrite" "Choose a place that is not in use.";
     ListenFailed 500 "Cannot listen" "Free the address, or choose another with --listen.";
     ServerUnreachable 503 "Hangar cannot be reached" "Check HANGAR_URL, and that `hangar serve` is running.";
     StorageFull 507 "Storage is full" "Free space on the state folder's disk, or raise `limits.databaseBytes`. What was acknowledged is safe.";

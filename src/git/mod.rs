@@ -121,6 +121,12 @@ impl Repo {
     }
 }
 
+/// Such as `2.43.0`.
+pub async fn version() -> Result<String> {
+    let printed = Git::new("/".as_ref(), ["--version"]).run().await?;
+    Ok(String::from_utf8_lossy(&printed).trim().trim_start_matches("git version ").into())
+}
+
 /// A temporary folder, removed off the caller's thread.
 struct Scratch(PathBuf);
 

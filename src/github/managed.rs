@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
-use crate::error::{Code, Problem, Result};
+use crate::error::{Problem, Result};
 use crate::records::GithubConnection;
 use crate::secret::{Secret, Secrets};
 
@@ -84,7 +84,7 @@ impl State {
     }
 
     pub fn usable(&self) -> Result<()> {
-        self.record.lost.as_ref().map_or(Ok(()), |why| Err(Code::GithubReconnectRequired.because(why)))
+        self.record.usable()
     }
 
     /// A refresh is due in the token's last quarter or hour. While the token is held it waits, though not beyond the

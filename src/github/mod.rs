@@ -35,7 +35,7 @@ pub use previews::{FoundRepository, Preview};
 pub use sign_in::{Connect, Flow};
 
 use crate::config::{GithubHost, LiveConfig, StateDir};
-use crate::error::{Code, OrProblem, Result};
+use crate::error::{Code, OrProblem, Problem, Result};
 use crate::net::GuardedClient;
 use crate::records::{AgentId, ConnectionId, ConnectionScope, ConnectionSlot, GithubAccount, GithubConnection, UserId};
 use crate::secret::{Secret, Secrets};
@@ -97,11 +97,23 @@ struct Selection {
 
 impl Selection {
     fn managed(&self) -> Result<&Arc<Managed>> {
-        let name = self.profile_id.as_deref().unwrap_or_default();
-        let empty = || format!("`tools.github.profileId` names the profile {name}, which is not connected");
-        let hint = "Fill it with `hangar github connect`, adding `--agent ID` for an agent's, or remove the setting.";
-        self.managed.as_ref().ok_or_else(|| Code::GithubIdentityUnavailable.because(empty()).hint(hint))
+        self.managed.as_ref().ok_or_else(|| not_connected(self.profile_id.as_deref().unwrap_or_default()))
     }
+}
+
+pub fn not_connected(profile: &str) -> Problem {
+    Code::GithubIdentityUnavailable
+        .because(format!("`tools.github.profileId` names the profile {profile}, which is not connected"))
+        .hint("Fill it with `hangar github connect`, adding `--agent ID` for an agent's, or remove the setting.")
+}
+
+/// A connection's access token, if all that is stored of it is usable. GitHub is not asked.
+pub fn stored_token(connection: &GithubConnection, state: &StateDir, vault: &Vault) -> Result<Secret> {
+    connection.usable()?;
+    for sealed in connection.refresh.iter().flat_map(|grant| &grant.token) {
+        vault.open(&connection.purpose(), sealed)?;
+    }
+    profile::read(&state.github_profiles().join(connection.id.as_str()))
 }
 
 impl Github {
@@ -138,7 +150,7 @@ impl Github {
                     tracing::error!(%problem, hint = problem.hint, "cannot refresh a GitHub connection");
                 }
             }
-            if !github.is_in_use(&record.slot) {
+            if !github.0.setup.config.now().uses_github_slot(&record.slot) {
                 let hint = "`hangar github disconnect` removes it.";
                 tracing::warn!(slot = ?record.slot, hint, "the configuration no longer uses a GitHub connection");
                 managed.state.send_modify(|state| state.retired = true);
@@ -196,16 +208,7 @@ impl Github {
     }
 
     fn slot(&self, scope: &ConnectionScope) -> ConnectionSlot {
-        let config = self.0.setup.config.now();
-        let pinned = config.github_setting(scope, |tools| &tools.profile_id);
-        pinned.cloned().map_or_else(|| ConnectionSlot::Scope(scope.clone()), ConnectionSlot::Profile)
-    }
-
-    /// One that is not is kept, since the configuration may be only mistaken.
-    fn is_in_use(&self, slot: &ConnectionSlot) -> bool {
-        let agents = self.0.setup.config.now().agents.ids().into_iter().map(ConnectionScope::Agent);
-        matches!(slot, ConnectionSlot::Scope(ConnectionScope::Personal(_)))
-            || agents.chain([ConnectionScope::System]).any(|scope| self.slot(&scope) == *slot)
+        self.0.setup.config.now().github_slot(scope)
     }
 
     fn select(&self, slot: ConnectionSlot, managed: Option<Arc<Managed>>) {

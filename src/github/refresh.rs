@@ -186,14 +186,14 @@ impl Github {
 
     pub(super) fn seal(&self, managed: &Managed, token: &Secret) -> Sealed {
         managed.mask(token, &self.0.setup.secrets);
-        self.0.setup.vault.seal(&purpose(managed), token)
+        self.0.setup.vault.seal(&managed.record().purpose(), token)
     }
 
     pub(super) fn unseal(&self, managed: &Managed, sealed: &Sealed) -> Result<Secret> {
-        self.0.setup.vault.open(&purpose(managed), sealed).inspect(|token| managed.mask(token, &self.0.setup.secrets))
+        self.0
+            .setup
+            .vault
+            .open(&managed.record().purpose(), sealed)
+            .inspect(|token| managed.mask(token, &self.0.setup.secrets))
     }
-}
-
-fn purpose(managed: &Managed) -> String {
-    format!("the GitHub connection {}", managed.record().id)
 }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{GivenSecret, UserId};
+use crate::error::{Code, Problem};
 
 /// `github-copilot:<name>`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -20,6 +21,12 @@ impl AuthProfileId {
     /// Its name in a sentence, and the purpose that its token is sealed for.
     pub fn purpose(&self) -> String {
         format!("the auth profile {}", self.0)
+    }
+
+    /// For an agent that names it.
+    pub fn missing(&self) -> Problem {
+        let hint = format!("Store it with `PUT /v1/auth-profiles/{}`, or change the agent's `authProfile`.", self.0);
+        Code::CopilotAuthMissing.because(format!("{} does not exist", self.purpose())).hint(hint)
     }
 }
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{AgentId, ConnectionId, UserId};
-use crate::error::Problem;
+use crate::error::{Code, Problem};
 use crate::vault::Sealed;
 
 /// Whom a connection serves.
@@ -69,6 +69,17 @@ pub struct GithubConnection {
     /// Why it has to be made again.
     pub lost: Option<String>,
     pub request: Option<RequestDigests>,
+}
+
+impl GithubConnection {
+    /// What its tokens are sealed for.
+    pub fn purpose(&self) -> String {
+        format!("the GitHub connection {}", self.id)
+    }
+
+    pub fn usable(&self) -> Result<(), Problem> {
+        self.lost.as_ref().map_or(Ok(()), |why| Err(Code::GithubReconnectRequired.because(why)))
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -17,7 +17,7 @@ use crate::error::{Code, OrProblem, Problem, Result};
 use crate::files::off_thread;
 
 /// A released migration never changes: add another.
-const MIGRATIONS: &[M] = &[
+pub(super) const MIGRATIONS: &[M] = &[
     M::up(include_str!("../../migrations/001_sessions.sql")),
     M::up(include_str!("../../migrations/002_tools.sql")),
     M::up(include_str!("../../migrations/003_usage.sql")),
@@ -36,12 +36,7 @@ pub fn open(path: &Path, most_bytes: Option<NonZeroU64>) -> Result<(Writer, Read
     // SQLite gives its journal files the database's mode.
     OpenOptions::new().append(true).create(true).mode(0o600).open(path).or_problem(Code::StorageFailed, &doing)?;
     let mut connection = connect(path)?;
-    let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
-    if version as usize > MIGRATIONS.len() {
-        let detail =
-            format!("{} has schema {version}, and this Hangar knows up to {}", path.display(), MIGRATIONS.len());
-        return Err(Code::DatabaseTooNew.because(detail));
-    }
+    schema_of(&connection, path)?;
     connection.execute_batch(
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY;
          PRAGMA journal_size_limit = 67108864",
@@ -54,6 +49,17 @@ pub fn open(path: &Path, most_bytes: Option<NonZeroU64>) -> Result<(Writer, Read
     let readers =
         Readers { path: path.to_owned().into(), idle: Arc::default(), turns: Arc::new(Semaphore::new(READERS)) };
     Ok((Writer::new(connection), readers))
+}
+
+/// Refuses a schema that this Hangar does not know.
+pub(super) fn schema_of(connection: &Connection, path: &Path) -> Result<u32> {
+    let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    if version as usize > MIGRATIONS.len() {
+        let detail =
+            format!("{} has schema {version}, and this Hangar knows up to {}", path.display(), MIGRATIONS.len());
+        return Err(Code::DatabaseTooNew.because(detail));
+    }
+    Ok(version)
 }
 
 fn connect(path: &Path) -> Result<Connection> {

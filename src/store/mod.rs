@@ -11,6 +11,7 @@ mod database;
 pub mod events;
 mod idempotency;
 pub mod overview;
+pub mod offline;
 mod paging;
 pub mod passes;
 pub mod publications;

@@ -126,6 +126,16 @@ pub fn list(connection: &Connection, viewer: Option<&UserId>, paging: Paging) ->
     page(connection, &sql, (paging.after.unwrap_or(i64::MAX), viewer), paging, read)
 }
 
+/// Oldest first, for work on the whole installation.
+pub fn all(connection: &Connection) -> Result<Vec<Session>> {
+    connection.all("SELECT * FROM sessions WHERE NOT deleting ORDER BY ordinal", [], read)
+}
+
+/// With those that are being deleted.
+pub fn ids(connection: &Connection) -> Result<Vec<SessionId>> {
+    connection.all("SELECT id FROM sessions", [], |row| row.get(0))
+}
+
 /// The sessions that need an actor: those with a turn that has not ended or work to freeze, and those being deleted.
 pub fn with_work(connection: &Connection) -> Result<Vec<SessionId>> {
     let sql = "SELECT session_id FROM turns INDEXED BY turns_open WHERE NOT mirrored AND finished_at IS NULL

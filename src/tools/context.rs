@@ -44,13 +44,12 @@ impl TurnContext {
 
     /// The `tools` sections that apply, from the agent's own to the global one.
     pub fn layers(&self) -> [&ToolSettings; 3] {
-        let [own, defaults] = self.agent().layers();
-        [&own.tools, &defaults.tools, &self.config.tools]
+        self.config.tool_layers(self.agent())
     }
 
     /// A setting under `tools`, from the first section that has it.
     pub fn setting<'a, T>(&'a self, pick: impl Fn(&'a ToolSettings) -> &'a Option<T>) -> Option<&'a T> {
-        self.layers().into_iter().find_map(|settings| pick(settings).as_ref())
+        self.config.tool_setting(&self.session.agent, pick)
     }
 }
 

@@ -13,7 +13,7 @@ const LAYERS: &[&[&str]] = &[
     &["net", "streams", "workspace"],
     &["store", "copilot", "exec", "github"],
     &["git"],
-    &["checkouts"],
+    &["checkouts", "checkup"],
     &["tools"],
     &["messages"],
     &["publish"],

@@ -8,6 +8,7 @@ mod architecture;
 mod attachments;
 mod awkward_repositories;
 mod checkouts;
+mod checkup;
 mod code_mode;
 mod commands;
 mod compaction;

@@ -8,6 +8,7 @@ use super::Services;
 use super::conversation::{Conversation, ProviderLink};
 use crate::actors::credentials;
 use crate::config::HookEvent;
+use crate::copilot::binding::misfit;
 use crate::copilot::connection::HookServer;
 use crate::copilot::lease::{Lease, Opening};
 use crate::copilot::options::{self, SessionOptions};
@@ -24,8 +25,6 @@ use crate::store::{attachments, bindings, transcript};
 use crate::tools::{Gate, TurnContext, TurnGate, hooks, presentation};
 use crate::workspace;
 
-/// After one crash while resuming, a conversation gets a process to itself. After this many, it is replaced.
-const MOST_RESUME_CRASHES: u32 = 3;
 const POOL_FULL_PAUSE: Duration = Duration::from_millis(25);
 
 /// Everything that is settled before the runtime is asked for anything.
@@ -109,16 +108,12 @@ impl<'a> Plan<'a> {
     pub async fn open(&mut self, binding: &mut Option<Binding>) -> Result<Conversation<'a>> {
         let why_not = match binding {
             None => "the runtime had no record of the conversation".into(),
-            Some(binding) if binding.home != self.process.home => "the agent's `copilotHome` changed".into(),
-            Some(binding) if binding.fingerprint != self.context.model.fingerprint() => {
-                "the provider, its address, the model, the key or the headers changed".into()
-            }
-            Some(binding) if binding.resume_crashes >= MOST_RESUME_CRASHES => {
-                "resuming the conversation kept crashing the runtime".into()
-            }
-            Some(binding) => match self.resume(binding).await {
-                Err(problem @ Problem { code: Code::RuntimeError, .. }) => problem.detail,
-                resumed => return resumed,
+            Some(binding) => match misfit(binding, &self.process.home, &self.context.model) {
+                Some(why) => why.into(),
+                None => match self.resume(binding).await {
+                    Err(problem @ Problem { code: Code::RuntimeError, .. }) => problem.detail,
+                    resumed => return resumed,
+                },
             },
         };
         self.process.only_for = None;

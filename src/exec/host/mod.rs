@@ -122,6 +122,10 @@ pub(super) fn furnish_home(home: &Path) -> Result<()> {
     file.write_all(GIT_IDENTITY.as_bytes()).or_problem(Code::StorageFailed, "cannot write a .gitconfig")
 }
 
+pub fn can_confine() -> bool {
+    Confinement::is_available()
+}
+
 /// Keeps one of Hangar's own programs to these folders and the system's, where the kernel can.
 pub fn fence(command: &mut Command, read: Vec<PathBuf>, write: Vec<PathBuf>) -> io::Result<()> {
     if Confinement::is_available() {

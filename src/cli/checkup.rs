@@ -1,0 +1,79 @@
+//! `hangar doctor` and `hangar security audit`, which print their findings alike.
+
+use std::process::ExitCode;
+
+use clap::{Args, Subcommand};
+use serde_json::json;
+
+use super::Local;
+use super::client::printable;
+use super::model_flags::ModelFlags;
+use super::serve::DEFAULT_LISTEN;
+use crate::checkup::{self, Finding, Repair, Report, Severity};
+use crate::config::Config;
+use crate::error::Result;
+
+#[derive(Args)]
+pub struct Doctor {
+    /// Make files private and install a missing runtime; nothing is removed or rewritten
+    #[arg(long)]
+    fix: bool,
+    #[command(flatten)]
+    shared: Shared,
+}
+
+#[derive(Subcommand)]
+pub enum Security {
+    /// Look for what this installation leaves open
+    Audit {
+        /// The address to judge if no server is running
+        #[arg(long, env = "HANGAR_LISTEN", value_name = "ADDR", default_value = DEFAULT_LISTEN)]
+        listen: String,
+        #[command(flatten)]
+        shared: Shared,
+    },
+}
+
+#[derive(Args)]
+pub struct Shared {
+    /// Print the findings as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    model: ModelFlags,
+}
+
+impl Doctor {
+    pub(super) async fn execute(self, local: &Local) -> Result<ExitCode> {
+        let repair = if self.fix { Repair::WhatIsSafe } else { Repair::Nothing };
+        Ok(self.shared.print(&checkup::doctor(self.shared.config(local), &local.state_as_it_is()?, repair).await))
+    }
+}
+
+impl Security {
+    pub(super) fn execute(self, local: &Local) -> Result<ExitCode> {
+        let Self::Audit { listen, shared } = self;
+        Ok(shared.print(&checkup::audit(shared.config(local), &local.state_as_it_is()?, &listen)))
+    }
+}
+
+impl Shared {
+    fn config(&self, local: &Local) -> Result<Config> {
+        self.model.apply(local.config()?)
+    }
+
+    fn print(&self, report: &Report) -> ExitCode {
+        let (errors, warnings) = (report.count(Severity::Error), report.count(Severity::Warning));
+        if self.json {
+            println!("{:#}", json!({ "ok": errors == 0, "findings": report.findings }));
+        } else {
+            for Finding { check, severity, detail, hint } in &report.findings {
+                println!("{severity:<8} {check:<14} {}", printable(detail));
+                hint.iter().for_each(|hint| println!("{:<23} → {}", "", printable(hint)));
+            }
+            let plural = |count| if count == 1 { "" } else { "s" };
+            println!("\n{errors} error{}, {warnings} warning{}", plural(errors), plural(warnings));
+        }
+        if errors == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    }
+}
