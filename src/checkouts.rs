@@ -8,10 +8,10 @@ use wildmatch::WildMatch;
 use crate::access::{Caller, Scope};
 use crate::config::{Agent, StateDir};
 use crate::error::{Code, OrProblem, Result};
-use crate::files::off_thread;
+use crate::files::{self, off_thread};
 use crate::git::{self, Origin, Remote, Repo};
 use crate::github::{Credential, Github, repositories};
-use crate::records::{Checkout, Session, Synced, Workspace, WorkspaceKind};
+use crate::records::{Checkout, Session, SessionId, Synced, Workspace, WorkspaceKind};
 use crate::workspace;
 
 const LONGEST_SLUG: usize = 40;
@@ -59,7 +59,7 @@ impl Source {
     }
 }
 
-/// Makes a checkout for a session that is not stored yet.
+/// Makes a checkout for a session that is not stored yet. Unless [`keep`] follows, it is removed as an orphan.
 pub async fn open(
     github: &Github,
     state: &StateDir,
@@ -85,20 +85,34 @@ pub async fn open(
             }
         }
     };
+    let mark = state.opening(&session.id);
+    off_thread(move || {
+        mark.parent().map_or(Ok(()), files::create_private_dir)?;
+        std::fs::write(&mark, "").or_problem(Code::StorageFailed, "cannot begin a checkout")
+    })
+    .await?;
     match Repo::create(&session.id, &branch_name(session), origin, state).await {
         Ok(checkout) => Ok(Workspace {
             kind: WorkspaceKind::Checkout,
             path: state.workspace(&session.id),
             checkout: Some(checkout.into()),
         }),
-        Err(problem) => discard(session, state).await.and(Err(problem)),
+        Err(problem) => discard(&session.id, state).await.and(Err(problem)),
     }
 }
 
+/// For a session that is now stored.
+pub async fn keep(session: &SessionId, state: &StateDir) {
+    // A mark that stays is harmless: the database is asked before anything is removed.
+    tokio::fs::remove_file(state.opening(session)).await.ok();
+}
+
 /// Removes what was made for a session that was never stored.
-pub async fn discard(session: &Session, state: &StateDir) -> Result<()> {
-    let (id, state) = (session.id.clone(), state.clone());
-    off_thread(move || workspace::remove(&id, &state)).await
+pub async fn discard(session: &SessionId, state: &StateDir) -> Result<()> {
+    let (id, its_state) = (session.clone(), state.clone());
+    off_thread(move || workspace::remove(&id, &its_state)).await?;
+    tokio::fs::remove_file(state.opening(session)).await.ok();
+    Ok(())
 }
 
 /// Runs on if the caller hangs up or the turn is aborted, so that the files are not left half updated.

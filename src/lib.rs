@@ -4,6 +4,7 @@
 
 pub mod access;
 pub mod actors;
+pub mod backup;
 pub mod checkouts;
 pub mod checkup;
 pub mod child;

@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 use crate::access::OwnerToken;
 use crate::actors::broker::ApprovalBroker;
 use crate::actors::credentials;
+use crate::actors::housekeeper::Housekeeper;
 use crate::actors::mirror::TranscriptMirror;
 use crate::actors::pool::ClientPool;
 use crate::actors::publisher::PublishCoordinator;
@@ -128,6 +129,9 @@ impl Service {
         };
         let registry = Arc::new(supervise(&root, None, SessionRegistry::factory(services)));
         own_registry.get_or_init(|| registry.clone());
+        if duty == Duty::Everything {
+            supervise(&root, None, Housekeeper::factory(core.clone(), registry.clone()));
+        }
 
         let draining = CancellationToken::new();
         let app = http::App {

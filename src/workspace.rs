@@ -67,10 +67,11 @@ pub fn ensure(workspace: &Workspace) -> Result<()> {
     }
 }
 
-/// Whether a private folder has anything in it.
+/// Whether a private folder has anything in it. One that cannot be read may.
 pub fn holds_work(workspace: &Workspace) -> bool {
+    let is_there = |error: io::Error| error.kind() != io::ErrorKind::NotFound;
     workspace.kind == WorkspaceKind::Private
-        && workspace.path.read_dir().is_ok_and(|mut entries| entries.next().is_some())
+        && workspace.path.read_dir().map_or_else(is_there, |mut entries| entries.next().is_some())
 }
 
 /// Removes what Hangar made for a session, which is never a person's folder.

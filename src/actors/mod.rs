@@ -2,6 +2,7 @@
 
 pub mod broker;
 pub mod credentials;
+pub mod housekeeper;
 pub mod mirror;
 pub mod pool;
 pub mod publisher;

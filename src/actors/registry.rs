@@ -202,8 +202,10 @@ async fn create_with_checkout(
     session.workspace = checkouts::open(&github, &state, &session, source, base).await?;
     let new = session.clone();
     let stored = db.write(move |tx| sessions::create(tx, &new, idempotency.as_ref())).await.map(Created::into_inner);
-    if stored.as_ref().map_or_else(|problem| problem.code != Code::OutcomeUnknown, |stored| stored.id != session.id) {
-        checkouts::discard(&session, &state).await?;
+    match &stored {
+        Ok(stored) if stored.id == session.id => checkouts::keep(&session.id, &state).await,
+        Err(problem) if problem.code == Code::OutcomeUnknown => {}
+        _ => checkouts::discard(&session.id, &state).await?,
     }
     stored
 }

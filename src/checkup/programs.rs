@@ -39,10 +39,10 @@ pub async fn runtime(config: &Config, state: &StateDir, repair: Repair) -> (Opti
     let (program, finding) = match started.await {
         Ok((version, program)) => {
             let detail = format!("{} starts, and is version {version}", program.display());
-            let finding = match version == install::VERSION {
+            let finding = match version == install::RUNTIME_VERSION {
                 true => Finding::ok(detail),
                 false => Finding::warning(
-                    format!("{detail}; Hangar is tested with the runtime of SDK {}", install::VERSION),
+                    format!("{detail}; Hangar is tested with {}", install::RUNTIME_VERSION),
                     Code::CopilotProtocolMismatch.entry().hint,
                 ),
             };

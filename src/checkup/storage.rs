@@ -6,7 +6,7 @@ use rustix::fs::{Access, access, statvfs};
 
 use super::{Finding, or_ok, some_of};
 use crate::config::StateDir;
-use crate::error::Result;
+use crate::error::{Code, OrProblem, Result};
 use crate::records::WorkspaceKind;
 use crate::store::{Connection, offline, sessions};
 
@@ -45,7 +45,8 @@ pub fn database(state: &StateDir) -> (Option<Connection>, Finding) {
 
 pub fn workspaces(database: &Connection, state: &StateDir) -> Result<Vec<Finding>> {
     // In this order, a session that is being opened meanwhile is in one of the later two.
-    let (folders, opening) = (state.sessions_with_folders(), state.openings());
+    let listed = state.sessions_with_folders().and_then(|folders| Ok((folders, state.openings()?)));
+    let (folders, opening) = listed.or_problem(Code::StorageFailed, "cannot list the workspaces")?;
     let mut known: HashSet<_> = sessions::ids(database)?.into_iter().chain(opening).collect();
     let strays = Vec::from_iter(folders.into_iter().filter(|id| known.insert(id.clone())));
 

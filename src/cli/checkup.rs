@@ -1,5 +1,6 @@
 //! `hangar doctor` and `hangar security audit`, which print their findings alike.
 
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{Args, Subcommand};
@@ -63,17 +64,25 @@ impl Shared {
     }
 
     fn print(&self, report: &Report) -> ExitCode {
-        let (errors, warnings) = (report.count(Severity::Error), report.count(Severity::Warning));
-        if self.json {
-            println!("{:#}", json!({ "ok": errors == 0, "findings": report.findings }));
-        } else {
-            for Finding { check, severity, detail, hint } in &report.findings {
-                println!("{severity:<8} {check:<14} {}", printable(detail));
-                hint.iter().for_each(|hint| println!("{:<23} → {}", "", printable(hint)));
-            }
-            let plural = |count| if count == 1 { "" } else { "s" };
-            println!("\n{errors} error{}, {warnings} warning{}", plural(errors), plural(warnings));
-        }
-        if errors == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+        let is_sound = report.count(Severity::Error) == 0;
+        let text = match self.json {
+            true => format!("{:#}", json!({ "ok": is_sound, "findings": report.findings })),
+            false => printable(&table(report)),
+        };
+        // A reader such as `head` may have gone, which changes nothing about the findings.
+        writeln!(io::stdout(), "{text}").ok();
+        if is_sound { ExitCode::SUCCESS } else { ExitCode::FAILURE }
     }
+}
+
+fn table(report: &Report) -> String {
+    let rows = report.findings.iter().map(|Finding { check, severity, detail, hint }| {
+        let hint = hint.as_ref().map(|hint| format!("{:<23} → {hint}\n", "")).unwrap_or_default();
+        format!("{severity:<8} {check:<14} {detail}\n{hint}")
+    });
+    let [errors, warnings] = [Severity::Error, Severity::Warning].map(|severity| match report.count(severity) {
+        1 => format!("1 {severity}"),
+        count => format!("{count} {severity}s"),
+    });
+    format!("{}\n{errors}, {warnings}", String::from_iter(rows))
 }

@@ -1,6 +1,7 @@
 //! The command line. Commands translate between a terminal and the service, and decide nothing.
 
 mod attendant;
+mod backup;
 mod checkup;
 pub mod client;
 mod console;
@@ -81,6 +82,10 @@ enum Command {
     /// Check this installation's security
     #[command(subcommand)]
     Security(checkup::Security),
+    /// Copy the state folder, credentials included, into one file; the service can keep running
+    Backup(backup::Backup),
+    /// Fill an unused state folder from a backup
+    Restore(backup::Restore),
     /// Manage the Copilot runtime
     #[command(subcommand)]
     Runtime(RuntimeCommand),
@@ -116,6 +121,8 @@ pub fn main() -> ExitCode {
             Command::Sandbox(sandbox) => {
                 client::Client::with(&local, async |client| sandbox.execute(client).await).await
             }
+            Command::Backup(backup) => backup.execute(&local),
+            Command::Restore(restore) => restore.execute(&local),
             Command::Doctor(doctor) => doctor.execute(&local).await,
             Command::Security(security) => security.execute(&local),
             Command::Runtime(RuntimeCommand::Install) => {

@@ -16,6 +16,7 @@ mod models;
 mod outdated;
 mod provider;
 mod public_url;
+mod retention;
 mod runtime;
 mod sandbox;
 mod state_dir;
@@ -45,6 +46,7 @@ pub use live::LiveConfig;
 pub use models::{AgentModel, COPILOT, ModelChoice, Models};
 pub use provider::{Api, Cost, ModelEntry, Provider};
 pub use public_url::PublicUrl;
+pub use retention::{Days, Retention};
 pub use runtime::{PoolSettings, RuntimeSettings};
 pub use sandbox::{Blueprint, InSandbox, Mount, SandboxSettings, SandboxTools};
 pub use state_dir::{StateDir, StateLock};
@@ -63,6 +65,7 @@ pub struct Config {
     pub runtime: RuntimeSettings,
     pub limits: Limits,
     pub budgets: Budgets,
+    pub retention: Retention,
     /// The file that these settings came from.
     #[serde(skip)]
     pub source: Option<PathBuf>,

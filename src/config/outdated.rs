@@ -6,8 +6,7 @@
 use serde_json::{Map, Value};
 
 /// Sections of an OpenClaw configuration that describe things Hangar does not have.
-const OPENCLAW_SECTIONS: &[&str] = &[
-    "$schema",
+pub(super) const OPENCLAW_SECTIONS: &[&str] = &[
     "acp",
     "approvals",
     "audio",
@@ -51,6 +50,8 @@ pub struct Outdated {
 }
 
 pub(super) fn migrate(sections: &mut Map<String, Value>) -> Vec<Outdated> {
+    // It is for editors.
+    sections.shift_remove("$schema");
     let skipped: Vec<_> = OPENCLAW_SECTIONS.iter().filter(|name| sections.shift_remove(**name).is_some()).collect();
     if !skipped.is_empty() {
         tracing::warn!(sections = ?skipped, "skipped configuration sections that only OpenClaw uses");

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs::{File, TryLockError};
+use std::io;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
@@ -157,17 +158,19 @@ impl StateDir {
         self.0.join(OPENING).join(id.as_str())
     }
 
-    pub fn openings(&self) -> Vec<SessionId> {
-        self.sessions_in(OPENING).collect()
+    pub fn openings(&self) -> io::Result<BTreeSet<SessionId>> {
+        self.sessions_in(OPENING)
     }
 
     /// Those with a workspace or a git folder here, whatever the database says.
-    pub fn sessions_with_folders(&self) -> BTreeSet<SessionId> {
-        self.sessions_in("workspaces").chain(self.sessions_in("git")).collect()
+    pub fn sessions_with_folders(&self) -> io::Result<BTreeSet<SessionId>> {
+        Ok(&self.sessions_in("workspaces")? | &self.sessions_in("git")?)
     }
 
-    fn sessions_in(&self, folder: &str) -> impl Iterator<Item = SessionId> + use<> {
-        let entries = self.0.join(folder).read_dir().into_iter().flatten().flatten();
-        entries.filter_map(|entry| entry.file_name().to_str().map(SessionId::from))
+    fn sessions_in(&self, folder: &str) -> io::Result<BTreeSet<SessionId>> {
+        match self.0.join(folder).read_dir() {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(BTreeSet::new()),
+            entries => entries?.map(|entry| Ok(SessionId::from(&*entry?.file_name().to_string_lossy()))).collect(),
+        }
     }
 }

@@ -18,6 +18,8 @@ use crate::error::{Code, OrProblem, Result};
 use crate::files::{self, off_thread};
 
 pub const VERSION: &str = "1.0.34";
+/// What the runtime in that package calls itself.
+pub const RUNTIME_VERSION: &str = "1.0.112";
 const PROGRAM: &str = "copilot-runtime";
 
 /// This platform's name in the package, and the package's SHA-512.

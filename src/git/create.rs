@@ -5,7 +5,7 @@ use std::{fs, io};
 
 use super::command::Git;
 use super::mirror::{Mirror, make_bare};
-use super::{Remote, Repo, lfs};
+use super::{ALTERNATES, Remote, Repo, lfs};
 use crate::config::StateDir;
 use crate::error::{Code, OrProblem, Result};
 use crate::files::{self, off_thread};
@@ -66,7 +66,7 @@ impl Repo {
                 lfs::settings_for_agent()
             );
             dot_git.write("config", config.as_bytes())?;
-            dot_git.write("objects/info/alternates", repo.mirror.as_alternate().as_bytes())?;
+            dot_git.write(ALTERNATES, repo.mirror.as_alternate().as_bytes())?;
             repo.mirror.shallow().map_or(Ok(()), |shallow| dot_git.write("shallow", &shallow))?;
             dot_git.set_ref(&format!("refs/heads/{branch}"), base_commit)?;
             dot_git.set_ref(&format!("refs/remotes/origin/{base}"), base_commit)?;
@@ -78,7 +78,7 @@ impl Repo {
 
     fn make_folders(&self) -> Result<()> {
         make_bare(&self.own)?;
-        files::replace_private_file(&self.own.join("objects/info/alternates"), self.mirror.as_alternate().as_bytes())?;
+        files::replace_private_file(&self.own.join(ALTERNATES), self.mirror.as_alternate().as_bytes())?;
         files::create_private_dir(&self.work)?;
         let fill = || -> io::Result<()> {
             self.mirror.shallow().map_or(Ok(()), |shallow| fs::write(self.own.join("shallow"), shallow))?;

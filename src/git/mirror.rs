@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use super::command::Git;
-use super::{Remote, locks, parse};
+use super::{Remote, borrowing, locks, parse};
 use crate::error::{Code, OrProblem, Result};
 use crate::files::{self, off_thread};
 use crate::records::ObjectId;
@@ -37,7 +37,11 @@ impl Branches {
 impl Mirror {
     pub async fn ensure(&self) -> Result<()> {
         let (_held, folder) = (locks::hold(&self.0).await, self.0.clone());
-        off_thread(move || if folder.join("HEAD").exists() { Ok(()) } else { make_bare(&folder) }).await
+        off_thread(move || match folder.join("HEAD").exists() {
+            true => borrowing::note_use(&folder).or_problem(Code::StorageFailed, "cannot use the mirror"),
+            false => make_bare(&folder),
+        })
+        .await
     }
 
     pub async fn branches(&self, remote: &Remote) -> Result<Branches> {

@@ -5,6 +5,7 @@
 //! commits are copied and verified. Nothing is ever pruned from the mirror or from that folder, so an id stays good.
 
 mod adopt;
+mod borrowing;
 mod changes;
 mod command;
 mod create;
@@ -23,6 +24,7 @@ mod untrusted;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use self::borrowing::remove_unused_mirrors;
 pub use self::changes::Span;
 use self::command::Git;
 pub use self::history::{NewCommit, Person, Proposal};
@@ -36,6 +38,8 @@ use crate::config::StateDir;
 use crate::error::{Code, OrProblem, Result};
 use crate::files::{self, off_thread};
 use crate::records::{Checkout, ObjectId, Session, SessionId};
+
+const ALTERNATES: &str = "objects/info/alternates";
 
 /// One session's repository.
 #[derive(Clone)]

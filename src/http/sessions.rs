@@ -58,7 +58,8 @@ struct Force {
 
 /// Delete a session
 ///
-/// Aborts its turns, and removes its transcript, its runtime state and its private workspace.
+/// Aborts its turns, and removes its transcript, its runtime state and its private workspace. The sessions that it
+/// started are deleted with it.
 #[utoipa::path(tag = "Sessions", params(Force), responses((status = NO_CONTENT, description = "It is gone")))]
 #[delete("/v1/sessions/{id}")]
 async fn delete_session(

@@ -3,7 +3,9 @@
 use actix::Message;
 
 use super::mailbox;
-use super::session::{AbortTurn, AskAside, Compact, DeleteSession, RequestPublication, SubmitTurn, Wake};
+use super::session::{
+    AbortTurn, AskAside, Compact, DeleteSession, ExpireSession, RequestPublication, SubmitTurn, Wake,
+};
 use crate::access::Caller;
 use crate::error::Result;
 use crate::records::{Idempotency, NewSession, Session, SessionId};
@@ -21,4 +23,4 @@ pub struct CreateSession {
 #[rtype("()")]
 pub struct LoadSession(pub SessionId);
 
-mailbox!(RegistryMailbox: CreateSession, LoadSession, SubmitTurn, Compact, AskAside, AbortTurn, DeleteSession, RequestPublication, Wake);
+mailbox!(RegistryMailbox: CreateSession, LoadSession, SubmitTurn, Compact, AskAside, AbortTurn, DeleteSession, ExpireSession, RequestPublication, Wake);

@@ -45,13 +45,21 @@ pub struct AbortTurn {
     pub turn: Option<TurnId>,
 }
 
-/// Aborts the session's turns, and removes its rows, runtime state and private workspace.
+/// Aborts the session's turns, and removes its rows, runtime state and private workspace. Its children go too.
 #[derive(Message)]
 #[rtype("Result<()>")]
 pub struct DeleteSession {
     pub target: Writable,
     /// Discards work that exists nowhere else.
     pub force: bool,
+}
+
+/// Deletes a session, unless it or a child holds work or has been used since that time.
+#[derive(Message)]
+#[rtype("Result<()>")]
+pub struct ExpireSession {
+    pub target: Writable,
+    pub idle_since: jiff::Timestamp,
 }
 
 /// Stores a publication, which takes the session's work once no turn is running.
@@ -82,7 +90,7 @@ macro_rules! for_session {
     )*};
 }
 
-for_session!(SubmitTurn, RequestPublication, Compact, AskAside, AbortTurn, DeleteSession);
+for_session!(SubmitTurn, RequestPublication, Compact, AskAside, AbortTurn, DeleteSession, ExpireSession);
 
 impl ForSession for Wake {
     fn session(&self) -> &SessionId {

@@ -33,8 +33,7 @@ const READERS: usize = 8;
 
 pub fn open(path: &Path, most_bytes: Option<NonZeroU64>) -> Result<(Writer, Readers)> {
     let doing = format!("cannot open {}", path.display());
-    // SQLite gives its journal files the database's mode.
-    OpenOptions::new().append(true).create(true).mode(0o600).open(path).or_problem(Code::StorageFailed, &doing)?;
+    create_private(path)?;
     let mut connection = connect(path)?;
     schema_of(&connection, path)?;
     connection.execute_batch(
@@ -49,6 +48,12 @@ pub fn open(path: &Path, most_bytes: Option<NonZeroU64>) -> Result<(Writer, Read
     let readers =
         Readers { path: path.to_owned().into(), idle: Arc::default(), turns: Arc::new(Semaphore::new(READERS)) };
     Ok((Writer::new(connection), readers))
+}
+
+/// SQLite gives its journal files the database's mode.
+pub(super) fn create_private(path: &Path) -> Result<()> {
+    let file = OpenOptions::new().append(true).create(true).mode(0o600).open(path);
+    file.map(drop).or_problem(Code::StorageFailed, format_args!("cannot open {}", path.display()))
 }
 
 /// Refuses a schema that this Hangar does not know.

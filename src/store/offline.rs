@@ -6,7 +6,7 @@ use rusqlite::backup::{Backup, StepResult};
 use rusqlite::{Connection, OpenFlags};
 
 use super::columns::Fetch;
-use super::database::{MIGRATIONS, schema_of};
+use super::database::{MIGRATIONS, create_private, schema_of};
 use crate::error::{Code, Problem, Result};
 use crate::records::SessionId;
 
@@ -42,6 +42,7 @@ pub fn is_current(connection: &Connection) -> Result<bool> {
 
 /// Copies the database as it is at one commit, and checks the copy.
 pub fn snapshot(source: &Connection, file: &Path) -> Result<Connection> {
+    create_private(file)?;
     let mut copy = Connection::open(file)?;
     copy.execute_batch("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")?;
     // In one step: between two, any commit would make it start over.
@@ -78,5 +79,7 @@ pub fn relocate(connection: &Connection, from: &Path, to: &Path, gone: &[Session
     for id in gone {
         transaction.execute("UPDATE sessions SET deleting = 1 WHERE id = ?", [id])?;
     }
-    Ok(transaction.commit()?)
+    transaction.commit()?;
+    // The file is about to be moved without its journal.
+    Ok(connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?)
 }

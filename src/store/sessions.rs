@@ -136,6 +136,10 @@ pub fn ids(connection: &Connection) -> Result<Vec<SessionId>> {
     connection.all("SELECT id FROM sessions", [], |row| row.get(0))
 }
 
+pub fn exists(connection: &Connection, id: &SessionId) -> Result<bool> {
+    connection.value("SELECT EXISTS (SELECT 1 FROM sessions WHERE id = ?)", [id])
+}
+
 /// The sessions that need an actor: those with a turn that has not ended or work to freeze, and those being deleted.
 pub fn with_work(connection: &Connection) -> Result<Vec<SessionId>> {
     let sql = "SELECT session_id FROM turns INDEXED BY turns_open WHERE NOT mirrored AND finished_at IS NULL

@@ -13,7 +13,7 @@ const LAYERS: &[&[&str]] = &[
     &["net", "streams", "workspace"],
     &["store", "copilot", "exec", "github"],
     &["git"],
-    &["checkouts", "checkup"],
+    &["checkouts", "checkup", "backup"],
     &["tools"],
     &["messages"],
     &["publish"],

@@ -83,7 +83,7 @@ async fn doctor_mends_modes_beside_a_live_server_and_finds_a_damaged_database() 
 #[tokio::test]
 async fn doctor_names_the_conversations_and_credentials_that_no_longer_fit() {
     const PROFILE: &str = "/v1/auth-profiles/github-copilot:work";
-    let paid = json!({ "model": "github-copilot/gpt-4.1", "authProfile": "github-copilot:work" });
+    let paid = json!({ "model": "github-copilot/auto", "authProfile": "github-copilot:work" });
     let mut hangar = Hangar::configured(json!({ "agents": { "entries": { "paid": paid } } })).await;
     let store = hangar.request(reqwest::Method::PUT, PROFILE).json(&json!({ "token": "gho_the-token-for-work" }));
     hangar.send(store).await.expect(200);

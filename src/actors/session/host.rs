@@ -162,7 +162,6 @@ impl Host for TurnHost {
             settings,
             idempotency: None,
         };
-        let unstored = child.clone();
         let opened = self.services.core.db.write(move |tx| {
             let (depth, children) = (config.limits.child_depth, config.limits.children_per_turn);
             if sessions::lineage(tx, &parent)?.len() > depth as usize
@@ -180,9 +179,10 @@ impl Host for TurnHost {
         });
         let opened = opened.await;
         if opened.as_ref().is_err_and(|problem| problem.code != Code::OutcomeUnknown) {
-            checkouts::discard(&unstored, &state).await?;
+            checkouts::discard(&id, &state).await?;
         }
         let wait = opened?;
+        checkouts::keep(&id, &state).await;
         // If this is lost, the registry's sweep finds the child.
         self.services.registry.get().map(|registry| registry.post(LoadSession(id), None));
         self.await_settlement(wait).await

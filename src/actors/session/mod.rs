@@ -6,6 +6,7 @@
 mod choices;
 mod compaction;
 mod conversation;
+mod deletion;
 mod exchange;
 mod host;
 mod meter;
@@ -31,7 +32,6 @@ use tracing::Instrument;
 pub use slots::Slots;
 
 use super::supervisor::{Child, Node, Restart};
-use crate::checkouts;
 use crate::copilot::proxy::Proxy;
 use crate::error::{Code, Result};
 use crate::messages::Core;
@@ -40,10 +40,10 @@ use crate::messages::mirror::MirrorMailbox;
 use crate::messages::pool::PoolMailbox;
 use crate::messages::publisher::PublisherMailbox;
 use crate::messages::registry::RegistryMailbox;
-use crate::messages::session::{AbortTurn, Compact, DeleteSession, SubmitTurn};
+use crate::messages::session::{AbortTurn, Compact, SubmitTurn};
 use crate::records::{NewTurn, Payer, SessionId, Turn, TurnKind, TurnMode};
 use crate::store::turns::{self, Submission};
-use crate::store::{Created, publications, sessions, usage};
+use crate::store::{Created, usage};
 use crate::tools::Toolbox;
 
 /// What every session works with.
@@ -131,28 +131,6 @@ impl SessionActor {
         }
         Ok(accepted)
     }
-
-    async fn delete(self, DeleteSession { target, force }: DeleteSession) -> Result<()> {
-        let path = &target.session.workspace.path;
-        if !force && checkouts::holds_work(&target.session, &self.services.core.state).await? {
-            return Err(
-                Code::UnpublishedChanges.because(format!("{} has files that exist nowhere else", path.display()))
-            );
-        }
-        let id = self.id.clone();
-        let hidden = self.services.core.db.write(move |tx| {
-            if let Some(publication) = publications::open(tx, &id)?.first().filter(|_| !force) {
-                let hint = "Wait for it, cancel it, or add `?force=true`.";
-                return Err(Code::UnpublishedChanges.because(format!("{} has not ended", publication.id)).hint(hint));
-            }
-            turns::abort_all(tx, &id)?;
-            sessions::begin_deleting(tx, &id)
-        });
-        hidden.await?;
-        self.signals.wake.notify_one();
-        self.signals.deleted.cancelled().await;
-        Ok(())
-    }
 }
 
 impl Actor for SessionActor {
@@ -206,13 +184,5 @@ impl Handler<AbortTurn> for SessionActor {
             let Some(turn) = cancelled.await? else { return Ok(None) };
             Ok(Some(Arc::unwrap_or_clone(changes.until(turn, |turn| turn.status.is_final()).await)))
         })
-    }
-}
-
-impl Handler<DeleteSession> for SessionActor {
-    type Result = ResponseActFuture<Self, Result<()>>;
-
-    fn handle(&mut self, message: DeleteSession, _: &mut Context<Self>) -> Self::Result {
-        self.answer(self.clone().delete(message))
     }
 }

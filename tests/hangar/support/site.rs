@@ -123,7 +123,12 @@ impl Site {
     }
 
     pub fn state(&self) -> PathBuf {
-        self.path("var/state")
+        self.env.get("HANGAR_STATE_DIR").map_or_else(|| self.path("var/state"), PathBuf::from)
+    }
+
+    /// For the commands and servers that start from now on.
+    pub fn use_state(&mut self, relative: &str) {
+        self.env.insert("HANGAR_STATE_DIR".into(), self.path(relative).into());
     }
 
     pub fn folder(&self, relative: &str) -> PathBuf {
