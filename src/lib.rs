@@ -22,12 +22,14 @@ pub mod metrics;
 pub mod net;
 pub mod publish;
 pub mod records;
+pub mod reload;
 pub mod secret;
 pub mod service;
 pub mod signature;
 pub mod store;
 pub mod streams;
 pub mod tools;
+pub mod traces;
 pub mod vault;
 pub mod workspace;
 

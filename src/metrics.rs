@@ -74,6 +74,11 @@ metrics! {
     stream_readers: Gauge = Gauge::default(), "Open event streams";
     stream_readers_dropped: Counter = Counter::default(), "Event streams closed for falling behind";
 
+    config_reloads: Counter = Counter::default(), "Times that the configuration was read again, whatever came of it";
+    config_refused: Gauge = Gauge::default(), "1 if the last reload was refused, so that an older configuration is in force";
+    config_keys_awaiting_restart: Gauge = Gauge::default(), "Changed settings that take effect only after a restart";
+    trace_export_failures: Counter = Counter::default(), "Batches of spans that the collector did not take";
+
     http_requests: Family<[(&'static str, String); 3], Counter> = Family::default(), "HTTP requests, by method, route and status";
     http_request_seconds: Histograms<[(&'static str, String); 1]> = Family::new_with_constructor(short_waits), "Time to a response's headers, by route";
 }

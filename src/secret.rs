@@ -17,6 +17,12 @@ pub const SHORTEST_SECRET: usize = 16;
 #[serde(transparent)]
 pub struct Secret(#[schemars(with = "String")] SecretString);
 
+impl PartialEq for Secret {
+    fn eq(&self, other: &Self) -> bool {
+        subtle::ConstantTimeEq::ct_eq(self.expose().as_bytes(), other.expose().as_bytes()).into()
+    }
+}
+
 impl Secret {
     pub fn new(value: impl Into<String>) -> Self {
         Self(value.into().into())

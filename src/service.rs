@@ -42,6 +42,7 @@ pub struct Service {
     pub url: String,
     pub token: OwnerToken,
     pub core: Core,
+    pub(crate) toolbox: Rc<Toolbox>,
     root: Arc<Node>,
     slots: Slots,
     draining: CancellationToken,
@@ -56,7 +57,8 @@ impl Service {
         let lock = state.lock()?;
         // A crash leaves the last one behind.
         std::fs::remove_file(state.url_file()).ok();
-        let toolbox = Toolbox::new(&config, &state)?;
+        let live_config = LiveConfig::from(config);
+        let (config, toolbox) = (live_config.now(), Rc::new(Toolbox::new(&live_config, &state)?));
         let token = OwnerToken::find_or_create(&state)?;
         let (writer, readers) = store::open(&state.database(), config.limits.database_bytes)?;
         let doing = format!("cannot listen on {listen}");
@@ -77,7 +79,7 @@ impl Service {
         let (writer, store_streams) = (Arc::new(Mutex::new(writer)), streams.clone());
         let store = supervise(&root, None, move |_| Store::new(writer.clone(), store_streams.clone()));
         let db = Db { store: Arc::new(store), readers };
-        let (live_config, store) = (LiveConfig::from(config), db.store.clone());
+        let store = db.store.clone();
         let setup = github::Setup {
             config: live_config.clone(),
             state: state.clone(),
@@ -120,7 +122,7 @@ impl Service {
             broker: broker.clone(),
             publisher: publisher.clone(),
             registry: own_registry.clone(),
-            toolbox,
+            toolbox: toolbox.clone(),
             core: core.clone(),
             mirror: mirror.clone(),
             pool: pool.clone(),
@@ -144,6 +146,7 @@ impl Service {
             tree: root.clone(),
             owner: token.clone(),
             owner_signed_in: Default::default(),
+            rates: Default::default(),
             draining: draining.clone(),
             unanswered: Default::default(),
         };
@@ -152,7 +155,7 @@ impl Service {
         actix::spawn(api_server);
         actix::spawn(proxy_server);
         files::replace_private_file(&core.state.url_file(), url.as_bytes())?;
-        Ok(Self { url, token, core, root, slots, draining, api, proxy, _lock: lock })
+        Ok(Self { url, token, core, toolbox, root, slots, draining, api, proxy, _lock: lock })
     }
 
     /// Resolves if an actor that the service cannot do without has spent its restart budget.

@@ -43,7 +43,7 @@ impl Caller {
     }
 
     pub fn has(&self, wanted: Scope) -> bool {
-        self.rights.scopes.iter().any(|scope| scope.includes(wanted))
+        self.rights.has(wanted)
     }
 
     pub fn require(&self, scope: Scope) -> Result<()> {
@@ -63,7 +63,7 @@ impl Caller {
     }
 
     pub fn require_agent(&self, agent: &AgentId) -> Result<()> {
-        match self.rights.agents.as_ref().is_none_or(|agents| agents.contains(agent)) {
+        match self.rights.may_use(agent) {
             true => Ok(()),
             false => Err(Code::Forbidden.because(format!("the role {} may not use the agent {agent}", self.role))),
         }

@@ -58,6 +58,22 @@ pub struct Rights {
     pub sandbox: SandboxRule,
 }
 
+impl Rights {
+    pub(super) fn has(&self, wanted: Scope) -> bool {
+        self.scopes.iter().any(|scope| scope.includes(wanted))
+    }
+
+    pub(super) fn may_use(&self, agent: &AgentId) -> bool {
+        self.agents.as_ref().is_none_or(|agents| agents.contains(agent))
+    }
+
+    fn include(&self, other: &Self) -> bool {
+        other.scopes.iter().all(|scope| self.has(*scope))
+            && other.agents.as_ref().map_or(self.agents.is_none(), |agents| agents.iter().all(|it| self.may_use(it)))
+            && (self.sandbox == other.sandbox || self.sandbox == SandboxRule::Inherit)
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum SandboxRule {
@@ -94,6 +110,12 @@ impl Roles {
             .or_else(|| self.0.get(name).cloned())
             .ok_or_else(|| Code::InvalidRequest.because(format!("there is no role {name:?}")).hint(hint))
     }
+
+    /// The roles that lose any right in `new`.
+    pub fn narrowed_in(&self, new: &Self) -> Vec<String> {
+        let is_kept = |name: &str, old: &Rights| new.get(name).is_ok_and(|new| new.include(old));
+        self.0.iter().filter(|(name, old)| !is_kept(name, old)).map(|(name, _)| name.clone()).collect()
+    }
 }
 
 impl TryFrom<BTreeMap<String, Rights>> for Roles {
@@ -103,6 +125,31 @@ impl TryFrom<BTreeMap<String, Rights>> for Roles {
         match roles.keys().find(|name| built_in(name).is_some()) {
             Some(name) => Err(format!("{name} is a built-in role; give yours another name")),
             None => Ok(Self(roles)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn a_role_is_narrowed_by_any_loss_and_by_no_gain() {
+        let roles = |role: &Value| from_value::<Roles>(json!({ "intern": role })).unwrap();
+        let widening = [
+            json!({ "scopes": ["operator.read"], "agents": ["a"], "sandbox": "required" }),
+            json!({ "scopes": ["operator.write"], "agents": ["a"], "sandbox": "required" }),
+            json!({ "scopes": ["operator.write"], "agents": ["a", "b"], "sandbox": "required" }),
+            json!({ "scopes": ["operator.write"], "sandbox": "required" }),
+            json!({ "scopes": ["operator.write"] }),
+        ];
+        for (from, old) in widening.iter().map(roles).enumerate() {
+            assert_eq!(old.narrowed_in(&Roles::default()), ["intern"]);
+            for (to, new) in widening.iter().map(roles).enumerate() {
+                assert_eq!(old.narrowed_in(&new).is_empty(), to >= from, "from {from} to {to}");
+            }
         }
     }
 }

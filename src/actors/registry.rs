@@ -22,6 +22,7 @@ use crate::messages::session::ForSession;
 use crate::messages::{Ask, Core, Duty};
 use crate::records::{AgentId, Idempotency, Session, SessionId};
 use crate::store::{Created, sessions};
+use crate::traces::Place;
 use crate::{git, workspace};
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
@@ -131,7 +132,7 @@ impl Handler<CreateSession> for SessionRegistry {
     fn handle(&mut self, message: CreateSession, _: &mut Context<Self>) -> Self::Result {
         let admitted = self.services.slots.admit();
         let core = self.services.core.clone();
-        Box::pin(async move { create(core, admitted.map(|()| message)?).await })
+        Box::pin(Place::current().around(async move { create(core, admitted.map(|()| message)?).await }))
     }
 }
 

@@ -15,6 +15,7 @@ mod serve;
 mod signals;
 mod users;
 
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -86,12 +87,21 @@ enum Command {
     Backup(backup::Backup),
     /// Fill an unused state folder from a backup
     Restore(backup::Restore),
+    /// Work with the configuration file
+    #[command(subcommand)]
+    Config(ConfigCommand),
     /// Manage the Copilot runtime
     #[command(subcommand)]
     Runtime(RuntimeCommand),
     /// The process in which the service runs one script of `run_code`
     #[command(hide = true)]
     Script,
+}
+
+#[derive(Subcommand)]
+enum ConfigCommand {
+    /// Print its JSON Schema, for an editor to check it and complete it
+    Schema,
 }
 
 #[derive(Subcommand)]
@@ -125,6 +135,11 @@ pub fn main() -> ExitCode {
             Command::Restore(restore) => restore.execute(&local),
             Command::Doctor(doctor) => doctor.execute(&local).await,
             Command::Security(security) => security.execute(&local),
+            Command::Config(ConfigCommand::Schema) => {
+                // A reader such as `head` may leave early.
+                writeln!(std::io::stdout(), "{:#}", Config::schema()).ok();
+                Ok(ExitCode::SUCCESS)
+            }
             Command::Runtime(RuntimeCommand::Install) => {
                 println!("{}", install::install(&local.state()?).await?.display());
                 Ok(ExitCode::SUCCESS)

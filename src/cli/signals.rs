@@ -1,8 +1,12 @@
-//! The signals that ask Hangar to stop.
+//! The signals that ask Hangar to stop, and the one that asks it to reload.
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::error::{Code, OrProblem, Result};
+
+pub fn catch(kind: SignalKind) -> Result<Signal> {
+    signal(kind).or_problem(Code::Internal, "cannot catch signals")
+}
 
 /// Catches SIGTERM and SIGINT from the moment that it is made.
 pub struct StopSignals {
@@ -12,7 +16,6 @@ pub struct StopSignals {
 
 impl StopSignals {
     pub fn catch() -> Result<Self> {
-        let catch = |kind| signal(kind).or_problem(Code::Internal, "cannot catch signals");
         Ok(Self { terminate: catch(SignalKind::terminate())?, interrupt: catch(SignalKind::interrupt())? })
     }
 

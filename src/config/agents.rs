@@ -17,31 +17,50 @@ const DEFAULT_MODEL: &str = "github-copilot/auto";
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Agents {
+    /// What every agent inherits.
     pub defaults: AgentSettings,
+    /// The agents, by id.
     pub entries: BTreeMap<AgentId, AgentSettings>,
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct AgentSettings {
+    /// As `provider/id`. By default `github-copilot/auto`.
     #[serde(deserialize_with = "super::models::name_or_primary")]
+    #[schemars(schema_with = "super::models::name_or_primary_schema")]
     pub model: Option<String>,
+    /// OpenClaw's settings for each model.
     pub models: BTreeMap<String, super::AgentModel>,
+    /// A folder to work in. By default each session gets a private one.
     pub workspace: Option<PathBuf>,
     /// What its sessions may open, as `owner/name` with `*`. Where it is unset, only full writers may open any.
     pub repositories: Option<Vec<String>>,
+    /// The runtime's state. No two agents share one.
     pub copilot_home: Option<PathBuf>,
+    /// Uses the login that the Copilot CLI keeps.
     pub use_logged_in_user: Option<bool>,
+    /// The stored profile or GitHub connection that signs in to Copilot.
     pub auth_profile: Option<AuthChoice>,
+    /// By default the model's own.
     pub reasoning_effort: Option<ReasoningEffort>,
+    /// OpenClaw's name for `reasoningEffort`.
     pub thinking_default: Option<ThinkingLevel>,
+    /// Uses less of the context window than the model has.
     pub context_tokens: Option<NonZeroU64>,
+    /// The longest reply.
     pub max_tokens: Option<NonZeroU64>,
+    /// Automatic compaction.
     pub infinite_session_config: Option<InfiniteSessions>,
+    /// Lets the runtime send GitHub its session telemetry.
     pub enable_session_telemetry: Option<bool>,
+    /// Added to Hangar's own.
     pub system_prompt: Option<String>,
+    /// Programs and URLs that are consulted during a turn, by event.
     pub hooks: Hooks<HookEvent>,
+    /// The same, for the runtime's own events.
     pub hooks_config: Hooks<NativeEvent>,
+    /// This agent's tool policy and settings.
     pub tools: ToolSettings,
     pub sandbox: super::SandboxSettings,
     /// The runtime's own permission requests that go to a person. All others are rejected.

@@ -17,12 +17,17 @@ pub struct Budget(BudgetSettings);
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 struct BudgetSettings {
+    /// What each count is kept for.
     per: Account,
     /// The ids that it applies to, where not to all.
     only: Option<Vec<String>>,
+    /// When the count starts again.
     period: Period,
+    /// Input and output together.
     tokens: Option<u64>,
+    /// At the prices in the models' `cost`.
     cost_usd: Option<f64>,
+    /// Copilot's premium requests.
     premium_requests: Option<f64>,
 }
 

@@ -19,7 +19,9 @@ pub struct ControlUi {
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct ServiceCredential {
+    /// Never given to an agent.
     pub token: Option<Secret>,
+    /// The only host that gets the token.
     host: GithubHost,
     /// The environment variables that `token` names.
     #[serde(skip)]

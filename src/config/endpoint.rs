@@ -32,16 +32,24 @@ pub struct Remote<'a> {
 /// Declares settings that have an endpoint's keys beside their own. `serde(flatten)` would lose the paths in errors.
 macro_rules! with_endpoint {
     (pub struct $name:ident { $($own:tt)* }) => {
-        #[derive(Clone, Debug, Default, serde::Deserialize, schemars::JsonSchema)]
+        #[derive(Clone, Debug, Default, PartialEq, serde::Deserialize, schemars::JsonSchema)]
         #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+        #[schemars(transform = super::schema::with_working_directory)]
         pub struct $name {
+            /// A program to run, in place of `url`.
             command: Option<std::path::PathBuf>,
+            /// The program's arguments.
             args: Vec<String>,
+            /// Added to the program's otherwise scrubbed environment.
             env: std::collections::BTreeMap<String, Secret>,
+            /// The program's working folder.
             #[serde(alias = "workingDirectory")]
             cwd: Option<std::path::PathBuf>,
+            /// An address to call, in place of `command`.
             url: Option<url::Url>,
+            /// Sent with each call to `url`.
             headers: std::collections::BTreeMap<String, Secret>,
+            /// Lets `url` be a private address, or plain HTTP.
             allow_private_network: bool,
             $($own)*
         }

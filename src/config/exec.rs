@@ -12,14 +12,19 @@ use crate::secret::Secret;
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct ExecSettings {
+    /// Which commands run, and which need approval.
     pub mode: Option<ExecMode>,
+    /// Commands that run unasked.
     pub allowlist: Option<Vec<CommandPattern>>,
+    /// For a command that names no limit of its own.
     pub timeout_seconds: Option<Seconds>,
+    /// False lets commands reach all that Hangar's user can.
     pub confine: Option<bool>,
     /// Folders that commands may also write.
     pub caches: Option<Vec<PathBuf>>,
     /// Files and folders that commands may also read.
     pub readable: Option<Vec<PathBuf>>,
+    /// Added to commands' environment.
     pub env: Option<BTreeMap<String, Secret>>,
 }
 

@@ -15,6 +15,7 @@ use crate::secret::Secret;
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Mcp {
+    /// By name, which starts each of its tools' names.
     pub servers: BTreeMap<String, McpServer>,
 }
 
@@ -22,13 +23,16 @@ with_endpoint! {
     pub struct McpServer {
         pub enabled: Option<bool>,
         transport: Option<Transport>,
+        /// How long it may take to start.
         pub connection_timeout_ms: Option<NonZeroU32>,
+        /// How long a call may take.
         pub request_timeout_ms: Option<NonZeroU32>,
+        /// Has a person approve each call.
         pub require_approval: bool,
     }
 }
 
-#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 enum Transport {
     Stdio,
@@ -46,9 +50,10 @@ impl McpServer {
     }
 }
 
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct HttpToolSettings {
+    /// What the model is told of the tool.
     pub description: String,
     /// A path segment written `{name}` takes that argument.
     url: Url,
@@ -59,9 +64,11 @@ pub struct HttpToolSettings {
     pub parameters: Map<String, Value>,
     #[serde(default)]
     headers: BTreeMap<String, Secret>,
+    /// Lets `url` be a private address, or plain HTTP.
     #[serde(default)]
     allow_private_network: bool,
     pub timeout_seconds: Option<Seconds>,
+    /// Has a person approve each call.
     #[serde(default)]
     pub require_approval: bool,
 }

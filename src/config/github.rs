@@ -15,6 +15,7 @@ const DOTCOM: &str = "github.com";
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct GithubSettings {
     pub host: GithubHost,
+    /// The OAuth app for signing in with a device code.
     pub oauth_client_id: Option<String>,
     pub endpoints: GithubEndpoints,
 }
@@ -30,9 +31,13 @@ pub struct GithubEndpoints {
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct GithubTools {
+    /// The stored connection to act as.
     pub profile_id: Option<String>,
+    /// The author of commits.
     pub git_author: Option<GitAuthor>,
+    /// Gives sandboxed commands the GitHub token.
     pub allow_in_sandbox: Option<bool>,
+    /// Whether a person approves a merge, or a change to a workflow.
     pub approve_landing: Option<bool>,
 }
 

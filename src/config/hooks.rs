@@ -17,7 +17,7 @@ pub type Hooks<Event> = BTreeMap<Event, Vec<Hook>>;
 #[strum(serialize_all = "snake_case")]
 pub enum HookEvent {
     BeforePromptBuild,
-    /// An older name for `before_prompt_build`. As an alias, one list would silently replace the other.
+    // An older name for `before_prompt_build`. As an alias, one list would silently replace the other.
     BeforeAgentStart,
     LlmInput,
     LlmOutput,

@@ -1,11 +1,13 @@
 //! The limits on requests and turns.
 
+use std::collections::BTreeMap;
 use std::num::{NonZeroU16, NonZeroU32, NonZeroU64, NonZeroUsize};
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::allowance::RoleLimits;
 use crate::error::{Code, Result};
 use crate::records::Attachment;
 
@@ -14,6 +16,7 @@ const MOST_ATTACHMENTS: usize = 32;
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct Limits {
+    /// The longest prompt.
     pub prompt_bytes: NonZeroUsize,
     /// For all of a turn's attachments together.
     pub attachment_bytes: usize,
@@ -21,16 +24,27 @@ pub struct Limits {
     pub queued_turns: NonZeroU32,
     /// For all sessions together.
     pub running_turns: NonZeroU32,
-    /// Being answered at once, for all sessions together.
-    pub side_questions: NonZeroU32,
+    /// Being answered at once, for each person. By default 32 for full writers, and 4 for others.
+    pub(super) side_questions: Option<NonZeroU32>,
+    /// For each person but the owner. By default 12,000 for full writers, and 1,200 for others.
+    pub(super) requests_per_minute: Option<NonZeroU32>,
+    /// Requests that change something, for each person but the owner. By default 3,000 for full writers, and 120 for others.
+    pub(super) writes_per_minute: Option<NonZeroU32>,
+    /// Other limits for the people of a role, by its name.
+    pub(super) roles: BTreeMap<String, RoleLimits>,
     /// For all sessions together.
     pub running_publications: NonZeroU16,
     /// Containers that run at once.
     pub sandboxes: NonZeroUsize,
+    /// The sessions that one turn may spawn.
     pub children_per_turn: u32,
+    /// How deeply spawned sessions may nest.
     pub child_depth: u32,
+    /// Past it, new work is refused as on a full disk.
     pub database_bytes: Option<NonZeroU64>,
+    /// A turn that says nothing for this long fails.
     pub silence_seconds: Seconds,
+    /// How long SIGTERM waits for running turns.
     pub shutdown_grace_seconds: Seconds,
     /// How long a temporary session is kept after its turn.
     pub temporary_session_seconds: Seconds,
@@ -43,7 +57,10 @@ impl Default for Limits {
             attachment_bytes: 20 << 20,
             queued_turns: const { NonZeroU32::new(100).unwrap() },
             running_turns: const { NonZeroU32::new(1024).unwrap() },
-            side_questions: const { NonZeroU32::new(32).unwrap() },
+            side_questions: None,
+            requests_per_minute: None,
+            writes_per_minute: None,
+            roles: BTreeMap::new(),
             running_publications: const { NonZeroU16::new(8).unwrap() },
             sandboxes: const { NonZeroUsize::new(32).unwrap() },
             children_per_turn: 8,
@@ -102,7 +119,7 @@ impl Limits {
 }
 
 /// A length of time, written as a number of seconds that may have a fraction.
-#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(try_from = "f64")]
 pub struct Seconds(pub Duration);
 

@@ -86,6 +86,7 @@ impl Config {
         self.check_extensions()?;
         self.check_github()?;
         self.check_sandboxes()?;
+        self.check_allowances()?;
         let mut homes = HashMap::new();
         for id in self.agents.ids() {
             let key = format!("agents.entries.{id}");

@@ -1,6 +1,7 @@
 //! Settings: the shape of the configuration file, and its defaults.
 
 mod agents;
+mod allowance;
 mod budgets;
 mod control_ui;
 mod endpoint;
@@ -16,9 +17,11 @@ mod models;
 mod outdated;
 mod provider;
 mod public_url;
+mod restart;
 mod retention;
 mod runtime;
 mod sandbox;
+mod schema;
 mod state_dir;
 mod strict;
 mod tools;
@@ -56,15 +59,25 @@ pub use web::WebSettings;
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct Config {
+    /// Named settings for sessions. The agent `main` always exists.
     pub agents: Agents,
+    /// Providers of your own, beside the Copilot subscription.
     pub models: Models,
+    /// The tool policy for all agents.
     pub tools: ToolSettings,
+    /// MCP servers, whose tools agents may call.
     pub mcp: Mcp,
+    /// Tools that are each one HTTP request, by name.
     pub http_tools: std::collections::BTreeMap<String, HttpToolSettings>,
+    /// The service itself: GitHub, roles and its address.
     pub gateway: Gateway,
+    /// The Copilot runtime and its pool of processes.
     pub runtime: RuntimeSettings,
+    /// Limits on requests, turns and people.
     pub limits: Limits,
+    /// Limits on tokens and cost, each under a name of your choice.
     pub budgets: Budgets,
+    /// How long idle sessions and unused mirrors are kept.
     pub retention: Retention,
     /// The file that these settings came from.
     #[serde(skip)]
@@ -96,9 +109,12 @@ impl Config {
 pub struct Gateway {
     /// Where people reach this Hangar, for links. By default, the address that it listens on.
     pub public_url: Option<PublicUrl>,
+    /// Where GitHub is.
     pub github: GithubSettings,
+    /// The service's own GitHub credential, for previews.
     pub control_ui: ControlUi,
     /// Lets an administrator make any actor panic, to rehearse failures.
     pub fault_injection: bool,
+    /// Roles of your own, beside the built-in ones.
     pub roles: crate::access::Roles,
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
@@ -18,6 +18,7 @@ pub const COPILOT: &str = "github-copilot";
 #[serde(deny_unknown_fields, default)]
 pub struct Models {
     pub mode: ModelsMode,
+    /// By id, which starts each of its models' names.
     pub providers: BTreeMap<String, Arc<Provider>>,
 }
 
@@ -38,15 +39,23 @@ pub struct AgentModel {
     pub alias: Option<String>,
 }
 
+/// OpenClaw's form of `model`.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Ranked {
+    /// The model, as `provider/id`.
+    primary: Option<String>,
+    /// Skipped with a warning.
+    #[serde(default)]
+    fallbacks: Vec<String>,
+}
+
+pub(super) fn name_or_primary_schema(generator: &mut SchemaGenerator) -> Schema {
+    json_schema!({ "anyOf": [generator.subschema_for::<Option<String>>(), generator.subschema_for::<Ranked>()] })
+}
+
 /// Reads an agent's `model`: a name, or OpenClaw's `{primary, fallbacks}`.
 pub(super) fn name_or_primary<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(deny_unknown_fields)]
-    struct Ranked {
-        primary: Option<String>,
-        #[serde(default)]
-        fallbacks: Vec<String>,
-    }
     let value = Value::deserialize(deserializer)?;
     if !value.is_object() {
         return Option::deserialize(value).map_err(Error::custom);

@@ -20,17 +20,22 @@ const FRAMING_HEADERS: [&str; 4] = ["host", "content-length", "transfer-encoding
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Provider {
+    /// Such as `https://api.example.com/v1`.
     pub base_url: Url,
+    /// The protocol that it speaks.
     pub api: Api,
+    /// Best written as `${NAME}`, which reads the environment.
     pub api_key: Option<Secret>,
     pub auth: Option<AuthMode>,
     /// Sends the key as a bearer token instead of in the API's own header.
     #[serde(default)]
     pub auth_header: bool,
+    /// Sent with each call.
     #[serde(default)]
     pub headers: BTreeMap<String, Secret>,
     #[serde(default)]
     pub request: RequestSettings,
+    /// Limits and prices. The server decides which ids exist.
     #[serde(default)]
     pub models: Vec<ModelEntry>,
     pub agent_runtime: Option<AgentRuntime>,
@@ -69,6 +74,7 @@ pub enum RuntimeId {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct RequestSettings {
+    /// Lets `baseUrl` be a private address.
     pub allow_private_network: bool,
 }
 

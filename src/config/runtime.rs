@@ -13,9 +13,11 @@ use crate::secret::Secret;
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct RuntimeSettings {
+    /// By default the pinned install, then `copilot` on PATH.
     pub path: Option<PathBuf>,
     /// Added to the runtime's otherwise scrubbed environment.
     pub env: BTreeMap<String, Secret>,
+    /// Installs the pinned runtime when there is none.
     pub auto_install: bool,
     pub pool: PoolSettings,
 }
@@ -29,10 +31,15 @@ impl Default for RuntimeSettings {
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct PoolSettings {
+    /// A turn waits if none has room.
     pub max_processes: NonZeroUsize,
+    /// Past it, the longest idle one makes room.
     pub sessions_per_process: NonZeroUsize,
+    /// After this an idle session is unloaded.
     pub idle_seconds: Seconds,
+    /// Past it, a process finishes its turns and is replaced.
     pub max_age_seconds: Seconds,
+    /// Past it, a process finishes its turns and is replaced.
     pub max_memory_bytes: u64,
     /// How long a process may leave a call unanswered.
     pub hang_seconds: Seconds,

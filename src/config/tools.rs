@@ -9,22 +9,35 @@ use crate::records::AgentId;
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct ToolSettings {
+    /// The set of tools to start from.
     pub profile: Option<Profile>,
+    /// If not empty, the only tools: names, patterns with `*`, or `group:NAME`.
     pub allow: Vec<String>,
+    /// Tools to take away. A denial always wins.
     pub deny: Vec<String>,
+    /// Tools that only the owner's turns get.
     pub owner_only: Vec<String>,
 
+    /// Which commands run, and how they are confined.
     pub exec: ExecSettings,
+    /// What `web_fetch` may reach.
     pub web: WebSettings,
+    /// Who acts on GitHub.
     pub github: super::GithubTools,
     pub sandbox: super::InSandbox,
 
+    /// Lets the model search for tools, where there are too many to show.
     pub tool_search: ToolSearch,
+    /// Lets the model call tools from a script.
     pub code_mode: CodeMode,
+    /// A shorter prompt and fewer tools, for a small model.
     pub lean: Option<bool>,
 
+    /// Stops a model that keeps making the same call.
     pub loop_detection: LoopDetection,
+    /// After this an approval is denied.
     pub approval_timeout_seconds: Option<Seconds>,
+    /// After this a question goes unanswered.
     pub question_timeout_seconds: Option<Seconds>,
 }
 

@@ -7,7 +7,9 @@ use url::{Host, Origin, Url};
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct WebSettings {
+    /// Fetched without asking.
     pub allow_hosts: Option<Vec<HostPattern>>,
+    /// These may be private, or plain HTTP.
     pub allow_private_origins: Option<Vec<ExactOrigin>>,
 }
 

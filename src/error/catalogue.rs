@@ -34,6 +34,7 @@ catalogue! {
     IdempotencyConflict 409 "Idempotency key reused" "Repeat the first body, or use a new key.";
     NameTaken 409 "Name taken" "Choose another name.";
     PayloadTooLarge 413 "Too large" "Send less, or raise the limit in the configuration.";
+    RateLimited 429 "Too many requests" "Wait as long as Retry-After says, or have the operator raise the limit under `limits`.";
     QueueFull 429 "Too many queued turns" "Wait for a turn to end, cancel one, or raise `limits.queuedTurns`.";
     Overloaded 503 "Overloaded" "Try again in a moment.";
     OutcomeUnknown 503 "Outcome unknown" "Repeat the request; with the same Idempotency-Key it cannot happen twice.";

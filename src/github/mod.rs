@@ -150,14 +150,25 @@ impl Github {
                     tracing::error!(%problem, hint = problem.hint, "cannot refresh a GitHub connection");
                 }
             }
-            if !github.0.setup.config.now().uses_github_slot(&record.slot) {
-                let hint = "`hangar github disconnect` removes it.";
-                tracing::warn!(slot = ?record.slot, hint, "the configuration no longer uses a GitHub connection");
-                managed.state.send_modify(|state| state.retired = true);
-            }
+            github.retire_if_unused(&record.slot, &managed);
             github.0.connections.write().insert(record.slot, managed);
         }
         github
+    }
+
+    /// After a reload, which may have changed the agents and the profiles that they pin.
+    pub fn reconsider(&self) {
+        self.0.connections.read().iter().for_each(|(slot, managed)| self.retire_if_unused(slot, managed));
+        self.note_selection();
+    }
+
+    fn retire_if_unused(&self, slot: &ConnectionSlot, managed: &Managed) {
+        let is_unused = !self.0.setup.config.now().uses_github_slot(slot);
+        if is_unused {
+            let hint = "`hangar github disconnect` removes it.";
+            tracing::warn!(?slot, hint, "the configuration no longer uses a GitHub connection");
+        }
+        managed.state.send_modify(|state| state.retired = is_unused);
     }
 
     pub fn api(&self) -> &Api {
@@ -217,6 +228,10 @@ impl Github {
             None => self.0.connections.write().remove(&slot),
         };
         old.inspect(|old| old.state.send_modify(|state| state.retired = true));
+        self.note_selection();
+    }
+
+    fn note_selection(&self) {
         self.forget_lookups();
         self.0.wake.notify_one();
         self.0.reselected.notify_one();

@@ -60,6 +60,7 @@ pub async fn authenticate(
             (find_bearer(&app, token.fingerprint()).await, Some(cut_off))
         }
     };
+    let caller = caller.and_then(|caller| app.rates.admit(caller, request.method(), &app.core.live_config));
     request.extensions_mut().insert(caller);
     let response = next.call(request).await?.map_into_boxed_body();
     Ok(response.map_body(|head, body| match cut_off {

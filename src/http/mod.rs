@@ -18,6 +18,7 @@ mod previews;
 mod problem;
 mod providers;
 mod publications;
+mod rates;
 mod request;
 mod sandboxes;
 mod sessions;
@@ -57,6 +58,7 @@ pub struct App {
     pub owner: OwnerToken,
     /// When the audit log last got a sign-in of the owner's, who has no row to note it in.
     pub owner_signed_in: parking_lot::Mutex<Option<jiff::Timestamp>>,
+    pub rates: rates::Rates,
     pub draining: CancellationToken,
     pub unanswered: openai::Unanswered,
 }

@@ -1,4 +1,4 @@
-//! Gives each request an id, a log line and its metrics.
+//! Gives each request an id, a log line, a span and its metrics.
 
 use std::time::Instant;
 
@@ -9,8 +9,11 @@ use actix_web::middleware::Next;
 use tracing::Instrument;
 
 use crate::metrics::METRICS;
+use crate::traces::{Place, TRACEPARENT};
 
 const KNOWN_METHODS: [&str; 6] = ["GET", "POST", "DELETE", "PUT", "PATCH", "HEAD"];
+/// Polled so often that they would drown the log and the traces.
+const PROBES: [&str; 5] = ["/healthz", "/readyz", "/metrics", "/v1/actors", "/console/api/inbox"];
 
 pub async fn observe(
     request: ServiceRequest,
@@ -18,13 +21,22 @@ pub async fn observe(
 ) -> actix_web::Result<ServiceResponse<impl MessageBody>> {
     let (started, id) = (Instant::now(), uuid::Uuid::now_v7().simple().to_string());
     let span = tracing::info_span!(parent: None, "request", request_id = id);
-    let mut response = next.call(request).instrument(span.clone()).await?;
+    let is_probe = PROBES.contains(&request.path());
+    let traceparent = request.headers().get(TRACEPARENT).and_then(|header| header.to_str().ok());
+    let traced = if is_probe { Place::default() } else { Place::named(traceparent) }.server_span("request");
+    let mut response = traced.around(next.call(request)).instrument(span.clone()).await?;
 
     let (request, status, seconds) = (response.request(), response.status().as_u16(), started.elapsed().as_secs_f64());
     // Labels hold only what a caller cannot make up.
     let route = request.match_pattern().unwrap_or_else(|| "unknown".into());
     let method = KNOWN_METHODS.into_iter().find(|known| request.method() == *known).unwrap_or("other");
-    if !matches!(route.as_str(), "/healthz" | "/readyz" | "/metrics" | "/v1/actors" | "/console/api/inbox") {
+    traced.rename(format_args!("{method} {route}"));
+    traced.label("http.request.method", method).label("http.route", &route).label("hangar.request.id", &id);
+    traced.count("http.response.status_code", status.into());
+    if status >= 500 {
+        traced.fail(status);
+    }
+    if !is_probe {
         let error = response.response().error().map(tracing::field::display);
         span.in_scope(|| tracing::info!(method, path = request.path(), status, seconds, error, "answered a request"));
     }

@@ -15,7 +15,7 @@ impl ResponseError for Problem {
         let mut response = HttpResponse::build(self.status_code());
         match self.status {
             401 => response.insert_header((WWW_AUTHENTICATE, "Bearer")),
-            429 | 503 => response.insert_header((RETRY_AFTER, "1")),
+            429 | 503 => response.insert_header((RETRY_AFTER, u32::from(self.retry_after.unwrap_or(1)))),
             _ => &mut response,
         };
         response.content_type("application/problem+json").json(self)

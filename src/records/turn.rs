@@ -43,6 +43,9 @@ pub struct Turn {
     pub settings: TurnSettings,
     #[serde(skip)]
     pub abort_requested: bool,
+    /// The span that sent it, where traces are on.
+    #[serde(skip)]
+    pub traceparent: Option<String>,
     pub sender: UserId,
     #[schema(value_type = String, format = DateTime)]
     pub created_at: Timestamp,

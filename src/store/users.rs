@@ -115,6 +115,12 @@ pub fn revoke_token(tx: &mut Tx, user: &UserId, token: &TokenId, by: &UserId) ->
     audit::record(tx, by, "token.revoked", &json!({ "userId": user, "tokenId": token }))
 }
 
+/// For a role that has lost a right: what its people began with that right ends, as when they are given another.
+pub fn cut_off_role(tx: &mut Tx, role: &str) -> Result<()> {
+    let people = tx.all("SELECT id FROM users WHERE role = ?", [role], |row| row.get::<_, UserId>(0))?;
+    people.iter().try_for_each(|person| cut_off(tx, person, None))
+}
+
 /// Aborts the turns, cancels the publications and closes the streams, of one of a person's tokens or of them all.
 fn cut_off(tx: &mut Tx, user: &UserId, token: Option<&TokenId>) -> Result<()> {
     let sql = "SELECT session_id, id FROM turns INDEXED BY turns_open

@@ -1,7 +1,9 @@
 //! The one gate: policy, loop detection, hooks, approval, and only then the launch.
 
+use std::borrow::Cow;
 use std::cell::RefCell;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures_util::future::OptionFuture;
@@ -24,6 +26,7 @@ use super::{
 };
 use crate::config::HookEvent;
 use crate::records::{CallOutcome, ProposedRule, RuleScope, ToolCall, ToolChoice, Wait, WaitStatus, WorkspaceKind};
+use crate::traces::Place;
 
 /// Past this, one result would crowd the rest of the conversation out of the model's context.
 const LONGEST_RESULT: usize = 128 << 10;
@@ -39,6 +42,7 @@ pub struct TurnGate {
     /// Cancelled when the model has looped for so long that the turn must end.
     pub looping: CancellationToken,
     host: Rc<dyn Host>,
+    choice: ToolChoice,
     tools: Vec<Rc<dyn Tool>>,
     history: RefCell<History>,
     /// Calls that only read run together. Any other runs alone, in the order that the model made them.
@@ -52,13 +56,12 @@ impl TurnGate {
         tools.push(Rc::new(SessionStatus::new(host.clone())));
         tools.push(Rc::new(SessionsSpawn::new(host.clone(), &turn)));
         tools.extend(GithubPublish::offered(host.clone()).await);
-        let policy = Policy { layers: &turn.layers(), turn: choice, sender_is_owner: turn.sender.is_owner() };
-        let is_narrowed = Placement::of(&turn).narrows_tools();
-        tools.retain(|tool| policy.permits(tool.spec()) && (!is_narrowed || policy.permits_in_sandbox(tool.spec())));
+        tools.retain(|tool| permits(&turn, choice, tool.spec()));
         Self {
             turn,
             looping: CancellationToken::new(),
             host,
+            choice: choice.clone(),
             tools,
             history: RefCell::default(),
             order: RwLock::new(()),
@@ -153,9 +156,31 @@ impl TurnGate {
         })
     }
 
-    async fn admit(&self, tool: &dyn Tool, mut call: ToolCall) -> ToolResult {
-        let demand = hooks::before_tool_call(&self.turn, &call.call_id, &call.tool, &mut call.arguments).await?;
-        let (reason, remember) = match (demand, tool.clearance(&self.turn, &call.arguments).await?) {
+    /// The turn under the configuration now in force, so that a long one cannot outlast a tightened policy.
+    fn present(&self, tool: &dyn Tool) -> Result<Cow<'_, TurnContext>, ToolError> {
+        let config = self.host.config();
+        if Arc::ptr_eq(&config, &self.turn.config) {
+            return Ok(Cow::Borrowed(&self.turn));
+        }
+        let turn = TurnContext { config, ..self.turn.clone() };
+        let has_agent = turn.config.agents.get(&turn.session.agent).is_ok();
+        match has_agent && tool.is_offered(&turn) && permits(&turn, &self.choice, tool.spec()) {
+            true => Ok(Cow::Owned(turn)),
+            false => Err("Not run: the operator has changed this tool, or taken it away, since the turn began.".into()),
+        }
+    }
+
+    async fn admit(&self, tool: &dyn Tool, call: ToolCall) -> ToolResult {
+        let name = &tool.spec().name;
+        let span = Place::current().span(format_args!("execute_tool {name}"));
+        span.label("gen_ai.operation.name", "execute_tool").label("gen_ai.tool.name", name);
+        span.around(self.clear_and_launch(tool, call)).await.inspect_err(|_| span.fail("tool_error"))
+    }
+
+    async fn clear_and_launch(&self, tool: &dyn Tool, mut call: ToolCall) -> ToolResult {
+        let turn = self.present(tool)?;
+        let demand = hooks::before_tool_call(&turn, &call.call_id, &call.tool, &mut call.arguments).await?;
+        let (reason, remember) = match (demand, tool.clearance(&turn, &call.arguments).await?) {
             (None, Clearance::Granted) => return self.launch(tool, call, false).await,
             (None, Clearance::Ask { reason, remember }) => (reason, remember),
             // No rule can answer for a hook's demand.
@@ -192,12 +217,12 @@ impl TurnGate {
     }
 
     async fn launch(&self, tool: &dyn Tool, call: ToolCall, approved: bool) -> ToolResult {
-        let shown = self.masked(&call);
+        // An approval may have taken hours.
+        let (turn, shown) = (self.present(tool)?, self.masked(&call));
         let _running = self.host.begin(&shown, tool.spec()).await?;
-        let result =
-            tool.run(&Call { turn: &self.turn, id: &call.call_id, approved, gate: self }, call.arguments).await;
+        let result = tool.run(&Call { turn: &turn, id: &call.call_id, approved, gate: self }, call.arguments).await;
         self.host.end(&shown, outcome(&result));
-        hooks::observe(&self.turn, HookEvent::AfterToolCall, || {
+        hooks::observe(&turn, HookEvent::AfterToolCall, || {
             let (key, text) =
                 result.as_ref().map_or_else(|error| ("error", &error.0), |output| ("result", &output.text));
             json!({ "toolCallId": shown.call_id, "toolName": shown.tool, "params": shown.arguments, key: text })
@@ -225,6 +250,11 @@ impl TurnGate {
         }
         result
     }
+}
+
+fn permits(turn: &TurnContext, choice: &ToolChoice, tool: &ToolSpec) -> bool {
+    let policy = Policy { layers: &turn.layers(), turn: choice, sender_is_owner: turn.sender.is_owner() };
+    policy.permits(tool) && (!Placement::of(turn).narrows_tools() || policy.permits_in_sandbox(tool))
 }
 
 fn outcome(result: &ToolResult) -> CallOutcome {

@@ -28,6 +28,9 @@ pub trait Host: Publishing {
         repository: Option<String>,
     ) -> Result<Wait>;
     /// The tokens that this turn has used so far.
+    /// The configuration in force, which a reload may have made newer than the turn's.
+    fn config(&self) -> std::sync::Arc<crate::config::Config>;
+
     fn usage(&self) -> Usage;
 }
 

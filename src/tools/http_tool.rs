@@ -90,6 +90,10 @@ impl Tool for HttpTool {
         &self.spec
     }
 
+    fn is_offered(&self, turn: &TurnContext) -> bool {
+        turn.config.http_tools.get(&self.spec.name) == Some(&self.settings)
+    }
+
     async fn clearance(&self, _turn: &TurnContext, arguments: &Value) -> Result<Clearance, ToolError> {
         self.request(arguments)?;
         Ok(external::clearance(self.settings.require_approval, &self.spec.name, arguments))

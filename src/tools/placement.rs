@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::github_identity::may_hold_token;
 use super::{ToolError, TurnContext};
-use crate::config::{Config, StateDir};
+use crate::config::{LiveConfig, StateDir};
 use crate::exec::{Host, Launcher, Sandbox};
 use crate::records::SandboxScope;
 
@@ -41,7 +41,7 @@ pub struct Launchers {
 }
 
 impl Launchers {
-    pub fn new(config: &Config, state: &StateDir) -> Self {
+    pub fn new(config: &LiveConfig, state: &StateDir) -> Self {
         let confined = Host::new(config, state);
         Self { unconfined: Rc::new(confined.unconfined()), confined: Rc::new(confined) }
     }

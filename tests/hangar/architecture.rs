@@ -8,7 +8,7 @@ use strum::VariantArray;
 
 /// A module may use its own layer and those before it.
 const LAYERS: &[&[&str]] = &[
-    &["error", "secret", "signature", "metrics", "files", "child", "records", "vault"],
+    &["error", "secret", "signature", "metrics", "traces", "files", "child", "records", "vault"],
     &["config", "access"],
     &["net", "streams", "workspace"],
     &["store", "copilot", "exec", "github"],
@@ -19,7 +19,7 @@ const LAYERS: &[&[&str]] = &[
     &["publish"],
     &["http"],
     &["actors"],
-    &["service"],
+    &["service", "reload"],
     &["cli"],
 ];
 
@@ -29,6 +29,7 @@ const DOORWAYS: &[(&str, &[&str])] = &[
     ("INSERT INTO", &["store/"]),
     ("rusqlite", &["store/", "records/ids.rs"]),
     ("Command::new(\"git\")", &["git/command.rs", "github/native.rs"]),
+    ("opentelemetry", &["traces/"]),
     ("secrecy", &["secret.rs"]),
     ("crate::http", &["service.rs"]),
     ("unsafe {", &["child.rs", "exec/"]),

@@ -146,7 +146,7 @@ async fn a_toolchain_on_the_path_is_readable_and_the_home_around_it_is_not() {
 #[tokio::test]
 async fn a_command_mistaken_for_read_only_can_neither_write_nor_connect() {
     let site = Site::new();
-    let host = Host::new(&Config::default(), &StateDir::open(Some(site.state())).unwrap());
+    let host = Host::new(&Config::default().into(), &StateDir::open(Some(site.state())).unwrap());
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let script = format!(
         "exec 2>/dev/null; cat file; touch new && echo wrote; : <>/dev/tcp/127.0.0.1/{} && echo connected; echo $KEY",

@@ -1,6 +1,6 @@
 //! MCP servers: the protocol's own reference server, and ones that misbehave.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::LazyLock;
 
@@ -8,23 +8,10 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 
 use crate::support::process::is_alive;
-use crate::support::{Hangar, Site, in_time, until};
+use crate::support::{Hangar, Site, in_time, npm, until};
 
-const REFERENCE: &str = "@modelcontextprotocol/server-everything";
-const VERSION: &str = "2026.8.31";
-
-static REFERENCE_SERVER: LazyLock<PathBuf> = LazyLock::new(|| {
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("mcp-{VERSION}"));
-    if !folder.exists() {
-        let staging = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-        let mut npm = std::process::Command::new("npm");
-        npm.args(["install", "--ignore-scripts", "--no-audit", &format!("{REFERENCE}@{VERSION}"), "--prefix"]);
-        let output = npm.arg(staging.path()).output().expect("npm is on PATH");
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        std::fs::rename(staging.path(), &folder).unwrap();
-    }
-    folder.join("node_modules").join(REFERENCE).join("dist/index.js")
-});
+static REFERENCE_SERVER: LazyLock<PathBuf> =
+    LazyLock::new(|| npm::package("@modelcontextprotocol/server-everything", "2026.8.31").join("dist/index.js"));
 
 /// Each of its tools fails in its own way, but for `pid`.
 const UNRULY: &str = r#"

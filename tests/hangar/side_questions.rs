@@ -167,7 +167,7 @@ async fn only_so_many_run_at_once() {
     let session = hangar.session().await;
     let first = streamed(&hangar, &session, "count").await;
     let refused = hangar.post(&session.path("/btw"), json!({ "question": "more" })).await;
-    assert!(text(&refused.problem(503, "OVERLOADED")["detail"]).contains("limits.sideQuestions"));
+    assert!(text(&refused.problem(429, "RATE_LIMITED")["detail"]).contains("limits.sideQuestions"));
     assert!(refused.header("retry-after").is_some());
 
     hangar.model().request(0).await.release();

@@ -13,6 +13,7 @@ use super::compaction::Background;
 use super::conversation::{Conversation, Response};
 use super::host::TurnHost;
 use super::scribe::Scribe;
+use super::spans::ModelCalls;
 use crate::config::HookEvent;
 use crate::copilot::connection::silent;
 use crate::copilot::events::{Body, RuntimeEvent};
@@ -48,6 +49,7 @@ impl Exchange<'_, '_> {
         let mut replies = FuturesUnordered::from_iter([conversation.begin()]);
         let mut tools = FuturesUnordered::new();
         let (mut prompts_sent, mut failure) = (1, None);
+        let mut model_calls = ModelCalls::of(&gate.turn);
         loop {
             let only_waiting = calls.borrow().only_wait();
             tokio::select! {
@@ -70,10 +72,12 @@ impl Exchange<'_, '_> {
                 event = conversation.events.next() => match event? {
                     RuntimeEvent { body: Body::PromptTaken { source: None }, .. } => {
                         self.prompts_taken += 1;
+                        model_calls.begin();
                         self.scribe.may_continue = false;
                         conversation.bind().await;
                     }
                     RuntimeEvent { body: Body::ToolRequested { request_id, tool_call_id, tool_name, arguments }, .. } => {
+                        model_calls.end_uncounted();
                         gated.insert(tool_call_id.clone());
                         self.host.meter.check_budgets().await?;
                         let call = ToolCall { call_id: tool_call_id, tool: tool_name, arguments };
@@ -87,6 +91,9 @@ impl Exchange<'_, '_> {
                     // An idle that comes before a steer was taken belongs to the work before it.
                     RuntimeEvent { body: Body::Idle {}, .. } if self.prompts_taken >= prompts_sent && tools.is_empty() => {
                         self.scribe.heard_everything = true;
+                        if failure.is_none() {
+                            model_calls.end_uncounted();
+                        }
                         match self.compacting {
                             true => *self.background = Some(conversation.into()),
                             false => conversation.end(),
@@ -97,6 +104,7 @@ impl Exchange<'_, '_> {
                     RuntimeEvent { body: Body::Delta { delta_content }, .. } => self.scribe.delta(&delta_content).await,
                     RuntimeEvent { body: Body::Usage(call), .. } => {
                         conversation.rate_limited = false;
+                        model_calls.end(call.usage());
                         self.host.meter.count(call.usage());
                     }
                     RuntimeEvent { body: Body::CallFailed { model_call }, .. } => conversation.call_failed(&model_call)?,
@@ -105,6 +113,9 @@ impl Exchange<'_, '_> {
                     ref event @ RuntimeEvent { body: Body::ToolAnswered { ref tool_call_id, ref error, .. }, .. } => {
                         if let Some(error) = error.as_ref().filter(|_| !gated.remove(tool_call_id)) {
                             gate.count_stray_call(&error.content);
+                        }
+                        if tools.is_empty() {
+                            model_calls.begin();
                         }
                         self.note(event);
                         self.scribe.may_continue = false;

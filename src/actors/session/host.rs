@@ -26,6 +26,7 @@ use crate::store::waits::{self, NewWait};
 use crate::store::{Tx, calls, rules, sessions, turns};
 use crate::tools::host::Host;
 use crate::tools::{ToolSpec, TurnContext};
+use crate::traces::Place;
 use crate::workspace;
 
 const APPROVAL_TIMEOUT: Seconds = Seconds::of(30 * 60);
@@ -57,7 +58,7 @@ impl TurnHost {
         let Services { core, broker, .. } = &*self.services;
         broker.post(WatchDeadlines, None).ok();
         let mut changes = core.streams.watch_turns(&self.turn.session_id);
-        let waiting = self.occupancy.wait();
+        let (waiting, _span) = (self.occupancy.wait(), Place::current().span("wait"));
         loop {
             let (kind, id) = (wait.request.kind(), wait.id.clone());
             wait = core.db.write_surely(move |tx| waits::get(tx, kind, &id)).await;
@@ -161,6 +162,7 @@ impl Host for TurnHost {
             model,
             settings,
             idempotency: None,
+            traceparent: Place::current().traceparent(),
         };
         let opened = self.services.core.db.write(move |tx| {
             let (depth, children) = (config.limits.child_depth, config.limits.children_per_turn);
@@ -186,6 +188,10 @@ impl Host for TurnHost {
         // If this is lost, the registry's sweep finds the child.
         self.services.registry.get().map(|registry| registry.post(LoadSession(id), None));
         self.await_settlement(wait).await
+    }
+
+    fn config(&self) -> std::sync::Arc<crate::config::Config> {
+        self.services.core.config()
     }
 
     fn usage(&self) -> Usage {

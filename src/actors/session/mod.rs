@@ -16,6 +16,7 @@ mod publishing;
 mod scribe;
 mod side_question;
 mod slots;
+mod spans;
 mod turn;
 mod worker;
 
@@ -45,6 +46,7 @@ use crate::records::{NewTurn, Payer, SessionId, Turn, TurnKind, TurnMode};
 use crate::store::turns::{self, Submission};
 use crate::store::{Created, usage};
 use crate::tools::Toolbox;
+use crate::traces::Place;
 
 /// What every session works with.
 pub struct Services {
@@ -55,7 +57,7 @@ pub struct Services {
     pub publisher: Arc<dyn PublisherMailbox>,
     /// Set once the registry, which owns all this, has an address.
     pub registry: Rc<OnceCell<Arc<dyn RegistryMailbox>>>,
-    pub toolbox: Toolbox,
+    pub toolbox: Rc<Toolbox>,
     pub proxy: Proxy,
     pub slots: Slots,
 }
@@ -85,7 +87,7 @@ impl SessionActor {
 
     /// Answers with a future that the supervisor watches, and that runs on if the caller goes away.
     fn answer<T>(&self, reply: impl Future<Output = T> + 'static) -> ResponseActFuture<Self, T> {
-        Box::pin(reply.into_actor(self))
+        Box::pin(Place::current().around(reply).into_actor(self))
     }
 
     fn submission(
@@ -102,7 +104,8 @@ impl SessionActor {
         }
         let (model, settings) = choices::settle(&self.services.core, &target, &request)?;
 
-        Ok(Submission { session: self.id.clone(), sender: target.caller, kind, request, model, settings, idempotency })
+        let (session, traceparent) = (self.id.clone(), Place::current().traceparent());
+        Ok(Submission { session, sender: target.caller, kind, request, model, settings, idempotency, traceparent })
     }
 
     fn submit(

@@ -15,7 +15,7 @@ use tokio::time::{sleep, timeout};
 use super::conversation::Conversation;
 use super::meter::Meter;
 use super::plan::Plan;
-use super::{SessionActor, turn};
+use super::{SessionActor, spans, turn};
 use crate::copilot::events::{self, Body, Failure};
 use crate::copilot::prompt;
 use crate::copilot::provider::{self, Piece};
@@ -39,8 +39,9 @@ impl Handler<AskAside> for SessionActor {
         self.services.core.config().limits.check_question(&question)?;
         let (session, request) = (target.session.clone(), NewTurn { prompt: question, ..NewTurn::default() });
         let submission = self.submission(SubmitTurn { target, request, idempotency: None }, TurnKind::SideQuestion)?;
+        let aside = self.services.slots.take_aside(&submission.sender, &self.services.core.config().limits)?;
         let claim = Claim::aside(submission.unstored(), session, submission.sender);
-        let (actor, held) = (self.clone(), (self.services.slots.take_aside()?, self.activity.token()));
+        let (actor, held) = (self.clone(), (aside, self.activity.token()));
         let (replies, receiver) = mpsc::unbounded_channel();
         let work = async move {
             let _held = held;
@@ -62,7 +63,8 @@ impl SessionActor {
     ) -> Result<ResponseActFuture<Self, Result<Turn>>> {
         self.services.core.config().limits.check_question(&question)?;
         let (session, sender) = (message.target.session.clone(), message.target.caller.clone());
-        let held = (self.services.slots.take_aside()?, self.activity.token());
+        let held =
+            (self.services.slots.take_aside(&sender, &self.services.core.config().limits)?, self.activity.token());
         let mut changes = self.services.core.streams.watch_turns(&self.id);
         let accepted = self.submit(message, TurnKind::SideQuestion)?;
         Ok(Box::pin(accepted.into_actor(self).map(|accepted, actor, context| {
@@ -102,16 +104,20 @@ async fn attend(
     conclude: impl AsyncFnOnce(Option<Result<SideAnswer>>),
 ) {
     let wanted = Cell::new(true);
-    let mut answering = Box::pin(answer(actor, claim, question, |text| {
+    let span = spans::of_turn(claim);
+    let mut answering = Box::pin(span.around(answer(actor, claim, question, |text| {
         if wanted.get() {
             pass_on(text)
         }
-    }));
+    })));
     let answer = tokio::select! {
         answer = &mut answering => Some(answer),
         _ = unwanted => None,
     };
     wanted.set(answer.is_some());
+    if let Some(Err(problem)) = &answer {
+        span.fail(problem.code);
+    }
     conclude(answer).await;
     // Nothing stops an ephemeral query, so it keeps its place under the limit until it ends, and is counted.
     let model = actor.services.core.config().models.choose(&claim.turn.model);
@@ -133,11 +139,14 @@ async fn answer(actor: &SessionActor, claim: &Claim, question: &str, pass_on: im
             None => ask_runtime(actor, claim, &context, message, &meter, pass_on).await,
         }
     };
+    let mut calls = spans::ModelCalls::of(&context);
+    calls.begin();
     let text = tokio::select! {
         text = asking => text,
         () = actor.signals.deleted.cancelled() => Err(Code::NotFound.because("the session was deleted")),
         () = services.slots.out_of_time.cancelled() => Err(Code::TurnInterrupted.because("Hangar shut down before the answer")),
     }?;
+    calls.end(meter.total());
     // The answer shows its usage, so that must be stored first.
     services.core.db.flush().await?;
     Ok(SideAnswer { text, usage: meter.total() })

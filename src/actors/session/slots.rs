@@ -2,17 +2,21 @@
 //!
 //! A session waits for one slot at a time, in one first-come queue, so a session with many turns cannot crowd out the rest.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
+use crate::access::Caller;
 use crate::config::Limits;
 use crate::error::{Code, Result};
 use crate::metrics::{Counted, METRICS};
+use crate::records::UserId;
 
 /// How long interrupted turns get to store their end. A full disk could keep them for ever.
 const TIME_TO_STOP: Duration = Duration::from_secs(3);
@@ -20,7 +24,7 @@ const TIME_TO_STOP: Duration = Duration::from_secs(3);
 #[derive(Clone)]
 pub struct Slots {
     free: Arc<Semaphore>,
-    asides: Arc<Semaphore>,
+    asides: Asides,
     held: TaskTracker,
     /// Cancelled when the grace period is over.
     pub out_of_time: CancellationToken,
@@ -32,11 +36,29 @@ pub struct Slot {
     _counted: Counted,
 }
 
+/// How many side questions each person is having answered.
+type Asides = Arc<Mutex<HashMap<UserId, u32>>>;
+
+pub struct Aside {
+    asides: Asides,
+    person: UserId,
+    _held: TaskTrackerToken,
+}
+
+impl Drop for Aside {
+    fn drop(&mut self) {
+        let mut asides = self.asides.lock();
+        if let Some(count @ 2..) = asides.remove(&self.person) {
+            asides.insert(self.person.clone(), count - 1);
+        }
+    }
+}
+
 impl Slots {
     pub fn new(limits: &Limits) -> Self {
         Self {
             free: Semaphore::new(limits.running_turns.get() as usize).into(),
-            asides: Semaphore::new(limits.side_questions.get() as usize).into(),
+            asides: Asides::default(),
             held: TaskTracker::new(),
             out_of_time: CancellationToken::new(),
         }
@@ -65,10 +87,15 @@ impl Slots {
     }
 
     /// A side question has a limit of its own and never waits for it. Shutdown waits for it as for a turn.
-    pub fn take_aside(&self) -> Result<(OwnedSemaphorePermit, TaskTrackerToken)> {
-        let full =
-            |_| Code::Overloaded.because("as many side questions as `limits.sideQuestions` allows are being answered");
-        Ok((self.asides.clone().try_acquire_owned().map_err(full)?, self.held.token()))
+    pub fn take_aside(&self, caller: &Caller, limits: &Limits) -> Result<Aside> {
+        let (most, mut asides) = (limits.allowance(caller).side_questions, self.asides.lock());
+        let count = asides.entry(caller.id.clone()).or_default();
+        if *count >= most.get() {
+            let detail = format!("`limits.sideQuestions` is {most} for you, and as many are being answered");
+            return Err(Code::RateLimited.because(detail));
+        }
+        *count += 1;
+        Ok(Aside { asides: self.asides.clone(), person: caller.id.clone(), _held: self.held.token() })
     }
 
     fn slot(&self, permit: OwnedSemaphorePermit) -> Slot {

@@ -20,6 +20,7 @@ use crate::store::turns::{self, Claim};
 use crate::store::{Tx, publications, transcript, waits};
 use crate::streams::TurnWatch;
 use crate::tools::{ToolError, ToolOutput, TurnContext, TurnGate, hooks};
+use crate::traces::Place;
 
 /// Enough for a conversation that crashes the runtime to be set apart, and then replaced.
 const ATTEMPTS: usize = 4;
@@ -154,6 +155,9 @@ pub async fn end(actor: &SessionActor, mut scribe: Scribe<'_>, ending: Ending, c
     let db = &actor.services.core.db;
     let context = context.filter(|_| scribe.turn.kind == TurnKind::Prompt);
     let (status, error) = (<&str>::from(ending.status()), ending.error().map(Problem::to_string));
+    let span = Place::current();
+    span.label("hangar.turn.status", status);
+    ending.error().inspect(|problem| span.fail(problem.code));
     let at_once = scribe.in_flight().map(|messages| db.write(last_write(&scribe, messages, ending.clone())));
     let more = match OptionFuture::from(at_once).await {
         Some(Ok(more)) => more,

@@ -4,7 +4,7 @@ use futures_util::FutureExt;
 use futures_util::future::{Fuse, FusedFuture};
 use tracing::Instrument;
 
-use super::{SessionActor, turn};
+use super::{SessionActor, spans, turn};
 use crate::copilot::event_log;
 use crate::error::{Code, Result};
 use crate::files::{self, off_thread};
@@ -38,7 +38,8 @@ impl SessionActor {
                 Work::Run(claim) => {
                     let span = tracing::info_span!("turn", turn_id = %claim.turn.id);
                     // Boxed, so that an idle session does not carry a turn's memory.
-                    Box::pin(turn::run(&self, &claim, slot.take(), &mut changes)).instrument(span).await
+                    let running = Box::pin(turn::run(&self, &claim, slot.take(), &mut changes));
+                    spans::of_turn(&claim).around(running).instrument(span).await
                 }
                 Work::Recover(turn) => {
                     let problem = Code::TurnInterrupted

@@ -19,6 +19,7 @@ use super::{Child, Node};
 use crate::error::{Code, Result};
 use crate::messages::Accepts;
 use crate::metrics::{Counted, METRICS};
+use crate::traces::Place;
 
 /// After this many messages, the thread's other actors get a turn.
 const MESSAGES_AT_ONCE: usize = 64;
@@ -27,6 +28,7 @@ struct Letter<A: Child> {
     envelope: Envelope<A>,
     kind: &'static str,
     posted_at: Instant,
+    sender: Place,
     _waiting: Counted,
 }
 
@@ -64,7 +66,13 @@ pub(super) fn open<A: Child>(parent: &Node, label: Option<String>) -> (Address<A
 
 impl<A: Child> Postbox<A> {
     fn put(&self, kind: &'static str, envelope: Envelope<A>) -> Result<()> {
-        let letter = Letter { envelope, kind, posted_at: Instant::now(), _waiting: Counted::within(&self.depth) };
+        let letter = Letter {
+            envelope,
+            kind,
+            posted_at: Instant::now(),
+            sender: Place::current(),
+            _waiting: Counted::within(&self.depth),
+        };
         self.letters.try_send(letter).map_err(|refusal| match refusal {
             TrySendError::Full(_) => {
                 Code::Overloaded.because(format!("{} has {} messages waiting", A::NAME, A::CAPACITY))
@@ -135,6 +143,9 @@ impl<A: Child> ActorFuture<A> for Delivery<A> {
             inbox.node.messages.fetch_add(1, Ordering::Relaxed);
             METRICS.actor_messages.get_or_create(&[("actor", A::NAME), ("message", letter.kind)]).inc();
             inbox.queue_seconds.observe((taken_at - letter.posted_at).as_secs_f64());
+            let span = letter.sender.span(format_args!("{} {}", A::NAME, letter.kind));
+            let _entered =
+                span.count("hangar.queue.microseconds", (taken_at - letter.posted_at).as_micros() as u64).enter();
             letter.envelope.handle(actor, context);
             inbox.handle_seconds.observe(taken_at.elapsed().as_secs_f64());
         }

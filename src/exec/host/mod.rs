@@ -23,7 +23,7 @@ use self::keeper::Keeper;
 use self::reach::{Grants, Reach};
 use self::toolchains::Toolchains;
 use super::{Launch, Launcher, Running, Standing};
-use crate::config::{Config, StateDir};
+use crate::config::{LiveConfig, StateDir};
 use crate::error::{Code, OrProblem, Result};
 use crate::files;
 
@@ -53,7 +53,7 @@ struct Scratch {
 }
 
 impl Host {
-    pub fn new(config: &Config, state: &StateDir) -> Self {
+    pub fn new(config: &LiveConfig, state: &StateDir) -> Self {
         let machine = Machine {
             state: state.clone(),
             reach: Reach::new(config, state),

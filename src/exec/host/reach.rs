@@ -7,7 +7,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::{Scratch, Toolchains};
-use crate::config::{Config, StateDir};
+use crate::config::{LiveConfig, StateDir};
 use crate::exec::{Launch, Standing};
 
 /// `/etc/resolv.conf` is often a link that leaves `/etc`. `/opt` and `/usr/src` are absent: people keep projects there.
@@ -45,27 +45,33 @@ impl Grants {
 
 pub struct Reach {
     sealed: Vec<PathBuf>,
+    config: LiveConfig,
     state: StateDir,
 }
 
 impl Reach {
-    pub fn new(config: &Config, state: &StateDir) -> Self {
+    pub fn new(config: &LiveConfig, state: &StateDir) -> Self {
         let mut sealed: Vec<_> = paths(SYSTEM_CREDENTIALS).chain([state.root().into()]).collect();
-        sealed.extend(config.source.clone());
+        sealed.extend(config.now().source.clone());
         sealed.extend(std::env::var_os("HANGAR_TOKEN_FILE").map(PathBuf::from));
         if let Some(home) = std::env::home_dir() {
             sealed.extend(paths(USER_CREDENTIALS).map(|path| home.join(path)));
         }
+        Self { sealed, config: config.clone(), state: state.clone() }
+    }
+
+    /// With the folders of the agents that there are now.
+    fn sealed(&self) -> Vec<PathBuf> {
+        let (config, mut sealed) = (self.config.now(), self.sealed.clone());
         for agent in config.agents.ids().iter().flat_map(|id| config.agents.get(id)) {
-            sealed.push(agent.copilot_home(state));
+            sealed.push(agent.copilot_home(&self.state));
             sealed.extend(agent.setting(|agent| &agent.workspace).cloned());
         }
-        Self { sealed, state: state.clone() }
+        sealed.into_iter().chain(self.state.turn_homes()).flat_map(fs::canonicalize).collect()
     }
 
     pub(super) fn grants(&self, launch: &Launch, scratch: &Scratch, toolchains: &Toolchains) -> Grants {
-        let sealed: Vec<_> =
-            self.sealed.iter().cloned().chain(self.state.turn_homes()).flat_map(fs::canonicalize).collect();
+        let sealed = self.sealed();
         let shared = paths(SYSTEM).chain(toolchains.folders.iter().cloned()).chain(launch.readable.iter().cloned());
         let mut read = around(shared.chain(inherited_settings(&launch.workspace)), &sealed);
         read.extend(launch.mirror.clone());

@@ -183,8 +183,16 @@ pub fn finish(tx: &mut Tx, publication: Publication, outcome: Result<Status>, ro
     };
     let Turn { session_id: session, model, settings, .. } = turns::get(tx, &ended.session_id, turn)?;
     let request = NewTurn { prompt: format!("{follow_up}\n\n[From Hangar: {}]", ended.report()), ..NewTurn::default() };
-    let submission =
-        Submission { session, sender, kind: TurnKind::Prompt, request, model, settings, idempotency: None };
+    let submission = Submission {
+        session,
+        sender,
+        kind: TurnKind::Prompt,
+        request,
+        model,
+        settings,
+        idempotency: None,
+        traceparent: None,
+    };
     let turn = turns::enqueue(tx, &submission)?;
     tx.run("UPDATE publications SET follow_up_turn_id = ? WHERE id = ?", (turn, &ended.id)).map(|_| true)
 }

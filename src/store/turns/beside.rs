@@ -51,6 +51,7 @@ impl Submission {
             waiting_on: None,
             settings: self.settings.clone(),
             abort_requested: false,
+            traceparent: self.traceparent.clone(),
             sender: self.sender.id.clone(),
             created_at: now,
             started_at: Some(now),

@@ -38,6 +38,7 @@ fn read(row: &Row) -> rusqlite::Result<Turn> {
         waiting_on: row.get::<_, Option<Json<_>>>("waiting_on")?.map(|waiting_on| waiting_on.0),
         settings: row.get::<_, Json<_>>("settings")?.0,
         abort_requested: row.get("abort_requested")?,
+        traceparent: row.get("traceparent")?,
         sender: row.get("sender")?,
         created_at: row.get::<_, Time>("created_at")?.0,
         started_at: time("started_at")?,

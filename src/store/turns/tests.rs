@@ -35,6 +35,7 @@ fn take(tx: &mut Tx, session: &SessionId, step: Step) -> Result<Vec<Turn>> {
                     request,
                     model: "m".into(),
                     idempotency: None,
+                    traceparent: None,
                 },
                 100,
             )?;

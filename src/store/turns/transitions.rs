@@ -23,6 +23,7 @@ pub struct Submission {
     pub model: String,
     pub settings: TurnSettings,
     pub idempotency: Option<Idempotency>,
+    pub traceparent: Option<String>,
 }
 
 /// Queues a turn, unless the prompt answers the running turn's question: then it returns that turn.
@@ -69,8 +70,9 @@ pub(in crate::store) fn enqueue(tx: &mut Tx, submission: &Submission) -> Result<
     let Submission { session, sender, kind, request, model, settings, .. } = submission;
     let id = TurnId::generate();
     tx.run(
-        "INSERT INTO turns (id, session_id, status, mode, model, sender, created_at, prompt, settings, kind, token_id)
-         VALUES (?, ?, 'queued', ?, ?, ?, ?, ?, ?, ?, ?)",
+        "INSERT INTO turns
+           (id, session_id, status, mode, model, sender, created_at, prompt, settings, kind, token_id, traceparent)
+         VALUES (?, ?, 'queued', ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         (
             &id,
             session,
@@ -82,6 +84,7 @@ pub(in crate::store) fn enqueue(tx: &mut Tx, submission: &Submission) -> Result<
             Json(settings),
             kind,
             &sender.token,
+            &submission.traceparent,
         ),
     )?;
     attachments::add(tx, &id, &request.attachments)?;

@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use super::link::Link;
 use super::tool::McpTool;
-use crate::config::McpServer;
+use crate::config::{Config, McpServer};
 use crate::tools::{Tool, TurnContext};
 
 /// How long turns wait for a server's first start. It may take longer, and then joins a later turn.
@@ -29,7 +29,7 @@ pub(super) struct Failure {
 }
 
 pub struct Server {
-    pub(super) name: String,
+    pub name: String,
     pub(super) settings: McpServer,
     /// The last list that it gave. It outlasts a failure, so that what the model sees holds still.
     tools: RefCell<Vec<Rc<dyn Tool>>>,
@@ -44,6 +44,11 @@ impl Server {
         let (name, settings) = (name.into(), settings.clone());
         let (tools, attempt, first, pause) = Default::default();
         Rc::new(Self { name, settings, tools, attempt, first, pause })
+    }
+
+    /// Whether this configuration has it, unchanged.
+    pub fn is_in(&self, config: &Config) -> bool {
+        config.mcp.servers.get(&self.name) == Some(&self.settings)
     }
 
     pub async fn tools(self: &Rc<Self>, turn: &TurnContext) -> Vec<Rc<dyn Tool>> {

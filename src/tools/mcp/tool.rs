@@ -51,6 +51,10 @@ impl Tool for McpTool {
         &self.spec
     }
 
+    fn is_offered(&self, turn: &TurnContext) -> bool {
+        self.server.upgrade().is_some_and(|server| server.is_in(&turn.config))
+    }
+
     async fn clearance(&self, _turn: &TurnContext, arguments: &Value) -> Result<Clearance, ToolError> {
         Ok(external::clearance(self.require_approval, &self.spec.name, arguments))
     }

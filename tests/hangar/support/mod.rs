@@ -10,6 +10,7 @@ mod events;
 pub mod github;
 mod metrics;
 pub mod model;
+pub mod npm;
 mod people;
 pub mod process;
 pub mod project;

@@ -60,6 +60,20 @@ impl Hangar {
         process::signal(self.pid(), Signal::TERM);
     }
 
+    /// Sends SIGHUP, and waits until the configuration has been taken or refused.
+    pub async fn hang_up(&self) {
+        let before = self.metric("hangar_config_reloads_total").await;
+        process::signal(self.pid(), Signal::HUP);
+        self.metric_becomes("hangar_config_reloads_total", before + 1.0).await;
+    }
+
+    /// Merges `patch` over the configuration, and expects a reload to take it.
+    pub async fn reload(&mut self, patch: Value) {
+        self.site.reconfigure(patch);
+        self.hang_up().await;
+        assert_eq!(self.metric("hangar_config_refused").await, 0.0);
+    }
+
     pub async fn exit(&mut self) -> ExitStatus {
         in_time("Hangar to exit", self.child.wait()).await.unwrap()
     }
