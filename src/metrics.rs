@@ -2,11 +2,15 @@
 
 use std::sync::LazyLock;
 
+use prometheus_client::encoding::prometheus_text;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
+use strum::VariantArray;
+
+use crate::records::{PublicationStatus, TurnStatus};
 
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
 
@@ -21,6 +25,15 @@ fn short_waits() -> Histogram {
 /// From 5 ms to about 20 minutes.
 fn long_waits() -> Histogram {
     Histogram::new(exponential_buckets(0.005, 2.0, 19))
+}
+
+/// Prometheus sees only how a counter has risen, so it would miss the first event of one that was not there before.
+fn from_zero(label: &'static str, values: impl IntoIterator<Item: Into<&'static str>>) -> Family<Labels<1>, Counter> {
+    let family = Family::default();
+    for value in values {
+        family.get_or_create_owned(&[(label, value.into())]);
+    }
+    family
 }
 
 macro_rules! metrics {
@@ -51,18 +64,22 @@ metrics! {
     actor_restarts: Family<Labels<1>, Counter> = Family::default(), "Failures that a supervisor handled";
     actors_alive: Family<Labels<1>, Gauge> = Family::default(), "Actors running";
 
-    turns: Family<Labels<1>, Counter> = Family::default(), "Turns ended, by final status";
+    turns: Family<Labels<1>, Counter> = from_zero("status", TurnStatus::VARIANTS.iter().filter(|status| status.is_final())), "Turns ended, by final status";
     turns_running: Gauge = Gauge::default(), "Turns that hold a slot";
     turn_seconds: Histogram = long_waits(), "Time from a turn's start to its end";
     time_to_first_token_seconds: Histogram = long_waits(), "Time from a turn's start to its first delta";
-    tokens: Family<Labels<1>, Counter> = Family::default(), "Model tokens, by kind";
+    tokens: Family<Labels<1>, Counter> = from_zero("kind", ["input", "output", "cache_read", "cache_write"]), "Model tokens, by kind";
 
     waits_pending: Family<Labels<1>, Gauge> = Family::default(), "Approvals and questions that wait for a person";
 
-    publications: Family<Labels<1>, Counter> = Family::default(), "Publications ended, by final status";
+    publications: Family<Labels<1>, Counter> = from_zero("status", [PublicationStatus::Published, PublicationStatus::NoChanges, PublicationStatus::Failed]), "Publications ended, by final status";
     publications_running: Gauge = Gauge::default(), "Publications that hold a slot";
     publication_retries: Counter = Counter::default(), "Passing faults and rate limits that publications waited out";
     publication_seconds: Histogram = long_waits(), "Time from a publication's request to its end";
+
+    github_connections: Family<Labels<2>, Gauge> = Family::default(), "GitHub connections, by scope and state";
+    github_token_expiry_timestamp_seconds: Family<Labels<2>, Gauge> = Family::default(), "When the first of the connections' tokens expires";
+    github_refreshes: Family<Labels<1>, Counter> = from_zero("outcome", ["refreshed", "failed", "lost"]), "Attempts to refresh a GitHub token, by outcome";
 
     pool_processes: Gauge = Gauge::default(), "Runtime processes";
     pool_sessions: Gauge = Gauge::default(), "Sessions loaded in a runtime process";
@@ -71,6 +88,7 @@ metrics! {
     mirror_backlog: Gauge = Gauge::default(), "Transcript entries not yet stored";
     mirror_failures: Counter = Counter::default(), "Failed attempts to store transcript entries";
     store_commit_seconds: Histogram = short_waits(), "Time to run and commit one group of writes";
+    state_free_bytes: Gauge = Gauge::default(), "Free space on the state folder's disk";
     stream_readers: Gauge = Gauge::default(), "Open event streams";
     stream_readers_dropped: Counter = Counter::default(), "Event streams closed for falling behind";
 
@@ -84,10 +102,10 @@ metrics! {
 }
 
 impl Metrics {
-    /// The OpenMetrics text.
+    /// Prometheus's own text format, which every scraper reads.
     pub fn render(&self) -> String {
         let mut text = String::new();
-        prometheus_client::encoding::text::encode(&mut text, &self.registry).expect("a String accepts any write");
+        prometheus_text::encode(&mut text, &self.registry).expect("a String accepts any write");
         text
     }
 }

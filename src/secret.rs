@@ -49,6 +49,11 @@ impl Secret {
         digest([self.expose()])
     }
 
+    /// Takes the same time wherever the two differ. Comparing digests hides the length too.
+    pub fn matches(&self, other: &Self) -> bool {
+        subtle::ConstantTimeEq::ct_eq(self.fingerprint().as_bytes(), other.fingerprint().as_bytes()).into()
+    }
+
     pub fn mask(&self, text: String) -> String {
         let value = self.expose();
         if value.len() >= SHORTEST_SECRET && text.contains(value) { text.replace(value, "[secret]") } else { text }

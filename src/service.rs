@@ -70,6 +70,7 @@ impl Service {
         let secrets = Secrets::default();
         config.secrets().chain([&token.0]).for_each(|secret| secrets.add(secret));
         TOKEN_VARIABLES.into_iter().filter_map(Secret::from_env).for_each(|secret| secrets.add(&secret));
+        let metrics_token = Secret::from_env("HANGAR_METRICS_TOKEN").inspect(|token| secrets.add(token));
         let vault = Vault::load(&state.secret_key_file(), secrets.clone())?;
         credentials::mask_stored(writer.connection(), &vault)?;
         let connections = store::connections::all(writer.connection())?;
@@ -145,6 +146,7 @@ impl Service {
             pool,
             tree: root.clone(),
             owner: token.clone(),
+            metrics_token,
             owner_signed_in: Default::default(),
             rates: Default::default(),
             draining: draining.clone(),

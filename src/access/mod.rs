@@ -33,6 +33,12 @@ impl Caller {
         }
     }
 
+    /// The bearer of `HANGAR_METRICS_TOKEN`, who is not a person.
+    pub fn scraper() -> Self {
+        let rights = Rights { scopes: vec![Scope::Metrics], ..Rights::default() };
+        Self { id: "scraper".into(), role: "monitor".into(), rights, token: Some("scraper".into()) }
+    }
+
     /// A role that the configuration no longer has grants nothing.
     pub fn bearing(Bearer { user, role, token }: Bearer, roles: &Roles) -> Self {
         Self { id: user, rights: roles.get(&role).unwrap_or_default(), role, token: Some(token) }

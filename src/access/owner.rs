@@ -2,8 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use subtle::ConstantTimeEq;
-
 use crate::config::StateDir;
 use crate::error::{Code, OrProblem, Result};
 use crate::files;
@@ -49,7 +47,6 @@ impl OwnerToken {
     }
 
     pub fn matches(&self, presented: &Secret) -> bool {
-        // Comparing digests hides the length too.
-        self.0.fingerprint().as_bytes().ct_eq(presented.fingerprint().as_bytes()).into()
+        self.0.matches(presented)
     }
 }

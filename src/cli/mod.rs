@@ -6,6 +6,7 @@ mod checkup;
 pub mod client;
 mod console;
 mod github;
+mod health;
 mod logging;
 mod model_flags;
 mod publish;
@@ -90,6 +91,8 @@ enum Command {
     /// Work with the configuration file
     #[command(subcommand)]
     Config(ConfigCommand),
+    /// Exit with 0 if the running service is ready for turns, or else say why not
+    Health,
     /// Manage the Copilot runtime
     #[command(subcommand)]
     Runtime(RuntimeCommand),
@@ -122,6 +125,7 @@ pub fn main() -> ExitCode {
             Command::Serve(serve) => serve.execute(&local).await,
             Command::Console => console::execute(&local).await,
             Command::Run(run) => run.execute(&local).await,
+            Command::Health => health::execute(&local).await,
             Command::Script => {
                 crate::tools::code_mode::engine::main();
                 Ok(ExitCode::SUCCESS)

@@ -65,6 +65,13 @@ impl StateDir {
         self.0.join("lock")
     }
 
+    /// The room on its disk that is not kept for root.
+    pub fn free_bytes(&self) -> Result<u64> {
+        let disk =
+            rustix::fs::statvfs(&self.0).or_problem(Code::StorageFailed, "cannot measure the state folder's disk")?;
+        Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
+    }
+
     pub fn database(&self) -> PathBuf {
         self.0.join("hangar.db")
     }

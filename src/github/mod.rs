@@ -6,6 +6,7 @@
 mod api;
 mod credential;
 mod managed;
+mod measure;
 mod memo;
 mod native;
 mod oauth;

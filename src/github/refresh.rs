@@ -15,6 +15,7 @@ use super::oauth::Answer;
 use super::{Fault, Github, profile};
 use crate::error::{Code, Problem, Result};
 use crate::files::off_thread;
+use crate::metrics::METRICS;
 use crate::records::{GithubConnection, RefreshGrant};
 use crate::secret::Secret;
 use crate::store::connections;
@@ -94,7 +95,14 @@ impl Github {
     }
 
     async fn attempt(self, managed: Arc<Managed>) {
-        let setback = match self.renew(&managed).await {
+        let renewal = self.renew(&managed).await;
+        let outcome = match renewal {
+            Ok(()) => "refreshed",
+            Err(Failure::Passing(..)) => "failed",
+            Err(Failure::Final(_)) => "lost",
+        };
+        METRICS.github_refreshes.get_or_create(&[("outcome", outcome)]).inc();
+        let setback = match renewal {
             Ok(()) => None,
             Err(Failure::Passing(problem, wait)) => {
                 let count = managed.state.borrow().setback.as_ref().map_or(0, |setback| setback.count) + 1;

@@ -66,7 +66,7 @@ impl Github {
         }
     }
 
-    fn describe(&self, selection: &Selection) -> Identity {
+    pub(super) fn describe(&self, selection: &Selection) -> Identity {
         let source = match selection.scope {
             ConnectionScope::System => IdentitySource::System,
             ConnectionScope::Agent(_) => IdentitySource::Agent,

@@ -53,6 +53,7 @@ pub async fn authenticate(
     let (caller, cut_off) = match token {
         None => find_browser(&app, request.request()).await,
         Some(token) if app.owner.matches(&token) => (Ok(admit_owner(&app)), None),
+        Some(token) if is_scrape(&app, &request, &token) => (Ok(Caller::scraper()), None),
         Some(token) => {
             // Watching before the store is read leaves no moment in which a revocation goes unseen.
             let cut_off = CutOff(app.core.streams.rights_change(token.fingerprint()).boxed_local().shared());
@@ -86,6 +87,10 @@ async fn find_browser(app: &App, request: &HttpRequest) -> (Result<Caller>, Opti
     let cut_off = CutOff(tokio::time::timeout(left, change).map(drop).boxed_local().shared());
     request.extensions_mut().insert(cut_off.clone());
     (Ok(caller), Some(cut_off))
+}
+
+fn is_scrape(app: &App, request: &ServiceRequest, token: &Secret) -> bool {
+    request.path() == "/metrics" && app.metrics_token.as_ref().is_some_and(|known| known.matches(token))
 }
 
 fn admit_owner(app: &App) -> Caller {

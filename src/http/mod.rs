@@ -56,6 +56,8 @@ pub struct App {
     pub pool: Arc<dyn PoolMailbox>,
     pub tree: Arc<dyn Tree>,
     pub owner: OwnerToken,
+    /// Opens `/metrics`, and nothing else.
+    pub metrics_token: Option<crate::secret::Secret>,
     /// When the audit log last got a sign-in of the owner's, who has no row to note it in.
     pub owner_signed_in: parking_lot::Mutex<Option<jiff::Timestamp>>,
     pub rates: rates::Rates,

@@ -9,6 +9,7 @@ use utoipa_actix_web::service_config::ServiceConfig;
 use super::Hangar;
 use super::auth::{Allowed, to};
 use crate::error::{Code, Result};
+use crate::files::off_thread;
 use crate::messages::Ask;
 use crate::messages::pool::CheckReady;
 use crate::messages::supervisor::ActorReport;
@@ -48,10 +49,15 @@ async fn readiness(app: Hangar) -> Result<Json<Health>> {
 }
 
 /// Read the Prometheus metrics
-#[utoipa::path(tag = "Operations", responses((status = OK, description = "OpenMetrics text", body = String, content_type = "application/openmetrics-text")))]
+#[utoipa::path(tag = "Operations", responses((status = OK, description = "Prometheus text", body = String, content_type = "text/plain")))]
 #[get("/metrics")]
-async fn metrics(_: Allowed<to::Monitor>) -> HttpResponse {
-    HttpResponse::Ok().content_type("application/openmetrics-text; version=1.0.0; charset=utf-8").body(METRICS.render())
+async fn metrics(_: Allowed<to::Monitor>, app: Hangar) -> HttpResponse {
+    app.core.github.measure();
+    let state = app.core.state.clone();
+    if let Ok(free) = off_thread(move || state.free_bytes()).await {
+        METRICS.state_free_bytes.set(free.try_into().unwrap_or(i64::MAX));
+    }
+    HttpResponse::Ok().content_type("text/plain; version=0.0.4; charset=utf-8").body(METRICS.render())
 }
 
 /// Read the live supervision tree

@@ -22,7 +22,7 @@ pub struct Answer {
 }
 
 impl Api {
-    pub(super) fn new(token: &str) -> Self {
+    pub fn new(token: &str) -> Self {
         // A kept connection could be closed by the server just as a story reuses it.
         let client = Client::builder().no_proxy().pool_max_idle_per_host(0);
         // Loading the system's roots takes longer than most stories, and nothing here uses TLS.
@@ -30,7 +30,7 @@ impl Api {
         Self { client, url: Arc::default(), token: Some(token.into()) }
     }
 
-    pub(super) fn move_to(&self, url: &str) {
+    pub fn move_to(&self, url: &str) {
         *self.url.write().unwrap() = url.trim_end_matches('/').into();
     }
 
