@@ -31,7 +31,7 @@ const DOORWAYS: &[(&str, &[&str])] = &[
     ("Command::new(\"git\")", &["git/command.rs", "github/native.rs"]),
     ("opentelemetry", &["traces/"]),
     ("secrecy", &["secret.rs"]),
-    ("crate::http", &["service.rs"]),
+    ("crate::http", &["service.rs", "http/"]),
     ("unsafe {", &["child.rs", "exec/"]),
 ];
 
