@@ -83,8 +83,8 @@ async fn see_out(
     if code.is_none() {
         lease.close();
         lease.gone.cancelled().await;
-    } else if code == Some(128 + libc::SIGKILL) {
-        // It may be the keeper that was killed, with its work undone.
+    } else if code == Some(128 + libc::SIGKILL) && lease.commands() == 1 {
+        // It may be the keeper that was killed, with its work undone. Otherwise the next keeper does it.
         lease.retire();
     }
     code.filter(|_| !lease.is_closing())

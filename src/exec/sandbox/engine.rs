@@ -73,7 +73,6 @@ impl Engine {
         command.args([
             "--log-driver=none",
             "--stop-timeout=0",
-            "--no-healthcheck",
             "--workdir=/",
             "--user",
             FIRST_USER,
