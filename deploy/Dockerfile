@@ -39,6 +39,12 @@ RUN apt-get update \
     && install -d -o hangar -g hangar -m 700 /var/lib/hangar
 ENV LANG=C.UTF-8
 
+# Where sandboxed commands run: `--target sandbox -t hangar-sandbox`. Build on it to add your toolchains.
+FROM tools AS sandbox
+RUN apt-get update \
+    && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends curl jq procps ripgrep \
+    && rm -rf /var/lib/apt/lists/*
+
 # The last stage is the default target.
 FROM tools AS hangar
 LABEL org.opencontainers.image.title="Hangar" \

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::net::SocketAddr;
 
-use super::{Finding, Repair, Report, literals, modes, or_ok, some_of};
+use super::{Finding, Repair, Report, literals, modes, or_ok, sandboxes, some_of};
 use crate::access::OwnerToken;
 use crate::config::{Config, ExecMode, StateDir};
 use crate::error::Result;
@@ -22,6 +22,7 @@ pub fn audit(config: Result<Config>, state: &StateDir, listen: &str) -> Report {
         Ok(config) => {
             report.add("secrets", literals::check(&config));
             report.add("commands", commands(&config));
+            report.add("sandboxes", sandboxes::exposure(&config));
             report.add("providers", providers(&config));
         }
         Err(problem) => report.add("configuration", [problem.into()]),
@@ -67,7 +68,8 @@ fn is_guessable(token: &str) -> bool {
 
 fn commands(config: &Config) -> Vec<Finding> {
     let (mut findings, mut running) = (Vec::new(), Vec::new());
-    for id in config.agents.ids() {
+    let is_on_host = |id: &_| config.agents.get(id).is_ok_and(|agent| !agent.sandboxes_all());
+    for id in config.agents.ids().into_iter().filter(is_on_host) {
         let mode = config.tool_setting(&id, |tools| &tools.exec.mode).copied().unwrap_or_default();
         let confine = config.tool_setting(&id, |tools| &tools.exec.confine) != Some(&false);
         let says = |what: &str| format!("the agent {id} runs {what}");

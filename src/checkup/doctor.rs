@@ -1,7 +1,7 @@
 //! The checks of `hangar doctor`: can this installation do its work?
 
 use super::credentials::Credentials;
-use super::{Finding, Repair, Report, bindings, modes, programs, storage};
+use super::{Finding, Repair, Report, bindings, modes, programs, sandboxes, storage};
 use crate::config::{Config, StateDir};
 use crate::error::Result;
 
@@ -21,6 +21,7 @@ pub async fn doctor(config: Result<Config>, state: &StateDir, repair: Repair) ->
     let (runtime, findings) = programs::runtime(config, state, repair).await;
     report.add("runtime", findings);
     report.add("confinement", programs::confinement(config));
+    report.add("sandboxes", sandboxes::engines(config).await);
     // Without its database, every stored credential would seem to be missing.
     if database.is_none() && state.database().exists() {
         return report;

@@ -10,6 +10,7 @@ mod doctor;
 mod literals;
 mod modes;
 mod programs;
+mod sandboxes;
 mod storage;
 
 use serde::Serialize;

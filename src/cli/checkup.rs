@@ -78,6 +78,7 @@ impl Shared {
 fn table(report: &Report) -> String {
     let rows = report.findings.iter().map(|Finding { check, severity, detail, hint }| {
         let hint = hint.as_ref().map(|hint| format!("{:<23} → {hint}\n", "")).unwrap_or_default();
+        let severity = severity.to_string().to_uppercase();
         format!("{severity:<8} {check:<14} {detail}\n{hint}")
     });
     let [errors, warnings] = [Severity::Error, Severity::Warning].map(|severity| match report.count(severity) {

@@ -7,7 +7,7 @@ mod launcher;
 mod output;
 mod sandbox;
 
-pub use host::{Host, can_confine, fence};
+pub use host::{Host, can_confine, can_confine_sockets, fence};
 pub use job::{Ending, Job};
 pub use launcher::{Launch, Launcher, Process, Running, Standing};
 pub use sandbox::{Engine, Sandbox, Sandboxes};

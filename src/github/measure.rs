@@ -25,7 +25,8 @@ impl Github {
         });
         let agents = self.0.setup.config.now().agents.ids().into_iter().map(ConnectionScope::Agent);
         let mut seen = HashSet::new();
-        let scopes = agents.chain([ConnectionScope::System]).chain(people).filter(|scope| seen.insert(self.slot(scope)));
+        let scopes =
+            agents.chain([ConnectionScope::System]).chain(people).filter(|scope| seen.insert(self.slot(scope)));
         scopes.filter_map(|scope| self.selection(&scope)).collect()
     }
 }

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
+use crate::support::containers::{CONTAINERS_CONF, base_image};
 use crate::support::{CONNECTIONS, Hangar, PROVIDER_KEY, Site, eventually, text};
 
 struct Findings(Vec<Value>);
@@ -54,7 +55,7 @@ async fn doctor_passes_a_new_installation_without_making_it_and_goes_on_past_a_b
     site.reconfigure(json!({ "limitz": {} }));
     findings(&site, &["doctor"]).await.has("error", "configuration", "`limits`").has("ok", "database", "none yet");
     let printed = site.run(&["doctor"]).await.stdout;
-    assert!(printed.starts_with("error    configuration ") && printed.contains("\n1 error, "), "{printed}");
+    assert!(printed.starts_with("ERROR    configuration ") && printed.contains("\n1 error, "), "{printed}");
 }
 
 #[tokio::test]
@@ -134,4 +135,47 @@ async fn the_audit_passes_the_defaults_and_names_each_thing_that_is_left_open() 
     let _server = server.stderr(std::process::Stdio::null()).spawn().unwrap();
     let url = eventually("the server", async || fs::read_to_string(site.state().join("url")).ok()).await;
     findings(&site, AUDIT).await.has("ok", "listener", url.trim_start_matches("http://"));
+}
+
+#[tokio::test]
+async fn the_audit_names_what_gets_round_a_sandbox() {
+    let site = Site::new();
+    let (folder, socket) = (site.folder("engine"), site.path("engine/socket"));
+    let _listener = std::os::unix::net::UnixListener::bind(&socket).unwrap();
+    let agents = json!({
+        "releaser": { "sandbox": { "mode": "all" }, "tools": { "github": { "allowInSandbox": true } } },
+        "builder": { "tools": { "exec": { "caches": [folder] } } },
+        "nested": { "sandbox": { "mode": "all", "mounts": [{ "source": socket, "target": "/socket" }] } },
+    });
+    let site = site.config(json!({ "agents": { "entries": agents } }));
+    let site = site.env("DOCKER_HOST", format!("unix://{}", socket.display()));
+
+    let found = findings(&site, &["security", "audit"]).await;
+
+    found.has("warning", "sandboxes", "`agents.entries.releaser.tools.github.allowInSandbox`");
+    found.has(
+        "warning",
+        "sandboxes",
+        &format!("builder's host commands can use the engine's socket {}", socket.display()),
+    );
+    found.has("error", "sandboxes", "nested's sandboxed commands");
+    let printed = site.run(&["security", "audit"]).await.stdout;
+    assert!(
+        printed.lines().any(|line| line.starts_with("WARN") && line.contains("releaser.tools.github.allowInSandbox"))
+    );
+    assert!(!json!(found.0).to_string().contains("releaser's host"));
+}
+
+#[tokio::test]
+#[ignore = "needs root, for podman"]
+async fn doctor_looks_for_each_sandboxs_image() {
+    let agents = json!({
+        "defaults": { "sandbox": { "image": base_image() } },
+        "entries": { "other": { "sandbox": { "image": "localhost/hangar-test-absent" } } },
+    });
+    let site = Site::new().env("CONTAINERS_CONF", CONTAINERS_CONF).config(json!({ "agents": agents }));
+
+    let found = findings(&site, &["doctor"]).await;
+
+    found.has("ok", "sandboxes", base_image()).has("error", "sandboxes", "has no image localhost/hangar-test-absent");
 }

@@ -24,7 +24,7 @@ fn site() -> Site {
 }
 
 /// Connects by the device flow, and returns the profile.
-async fn sign_in(hangar: &Hangar, scope: Value, login: &str) -> PathBuf {
+pub async fn sign_in(hangar: &Hangar, scope: Value, login: &str) -> PathBuf {
     let flow = hangar.post("/v1/github/connections", scope).await.expect(201);
     hangar.site.github.approve(text(&flow["userCode"]), login);
     let id = text(&flow["id"]);
@@ -33,7 +33,7 @@ async fn sign_in(hangar: &Hangar, scope: Value, login: &str) -> PathBuf {
 }
 
 /// Revokes the account's access token and has Hangar notice, so that it tries a refresh. Returns the state after it.
-async fn force_refresh(hangar: &Hangar, login: &str) -> Value {
+pub async fn force_refresh(hangar: &Hangar, login: &str) -> Value {
     let github = &hangar.site.github;
     let earlier = github.requests(is_refresh).len();
     github.revoke(&github.latest_token(login));
@@ -48,7 +48,7 @@ async fn force_refresh(hangar: &Hangar, login: &str) -> Value {
 }
 
 /// The login that `gh api user` reports, and the token that it sent.
-async fn gh_user(hangar: &Hangar, session: &Session, profile: &Path) -> (String, String) {
+pub async fn gh_user(hangar: &Hangar, session: &Session, profile: &Path) -> (String, String) {
     let github = &hangar.site.github;
     fs::write(profile.join("config.yml"), format!("version: \"1\"\nhttp_unix_socket: {}\n", github.socket().display()))
         .unwrap();

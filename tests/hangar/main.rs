@@ -52,6 +52,7 @@ mod reload;
 mod retention;
 mod run_command;
 mod runtime;
+mod sandboxes;
 mod schema;
 mod shutdown;
 mod side_questions;

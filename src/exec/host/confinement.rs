@@ -28,6 +28,10 @@ impl Confinement {
         required().and_then(Ruleset::create).is_ok()
     }
 
+    pub fn covers_sockets() -> bool {
+        required().and_then(|ruleset| ruleset.handle_access(AccessFs::ResolveUnix)?.create()).is_ok()
+    }
+
     pub fn new(grants: &Grants, standing: Standing) -> io::Result<Self> {
         let build = || {
             let all = AccessFs::from_all(WANTED);

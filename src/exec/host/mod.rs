@@ -126,6 +126,11 @@ pub fn can_confine() -> bool {
     Confinement::is_available()
 }
 
+/// Whether a confined command is also kept from the Unix sockets outside the folders that it may write.
+pub fn can_confine_sockets() -> bool {
+    Confinement::covers_sockets()
+}
+
 /// Keeps one of Hangar's own programs to these folders and the system's, where the kernel can.
 pub fn fence(command: &mut Command, read: Vec<PathBuf>, write: Vec<PathBuf>) -> io::Result<()> {
     if Confinement::is_available() {

@@ -12,6 +12,10 @@ impl Confinement {
         false
     }
 
+    pub fn covers_sockets() -> bool {
+        false
+    }
+
     pub fn new(_: &Grants, _: Standing) -> io::Result<Self> {
         Err(io::ErrorKind::Unsupported.into())
     }

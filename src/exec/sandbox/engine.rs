@@ -1,9 +1,11 @@
 //! The only place that runs podman or docker.
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
+use rustix::fs::{Access, access};
 use rustix::process::{getegid, geteuid};
 use tokio::process::Command;
 
@@ -42,6 +44,17 @@ impl Engine {
         Ok(engine)
     }
 
+    /// The engines' sockets that this user has the right to use. It connects to none.
+    pub fn sockets() -> BTreeSet<PathBuf> {
+        let variable = |name| std::env::var(name).ok();
+        let named = ["DOCKER_HOST", "CONTAINER_HOST"].map(|name| Some(variable(name)?.strip_prefix("unix://")?.into()));
+        let folders = variable("XDG_RUNTIME_DIR").into_iter().chain(["/var/run".into()]);
+        let usual =
+            folders.flat_map(|folder| ["docker.sock", "podman/podman.sock"].map(|it| Path::new(&folder).join(it)));
+        let all = named.into_iter().flatten().chain(usual).flat_map(std::fs::canonicalize);
+        all.filter(|socket| access(socket, Access::WRITE_OK).is_ok()).collect()
+    }
+
     pub async fn check_image(self, image: &str) -> Result<()> {
         let found = self.ask(&["image", "inspect", "--format", "{{.Id}}", "--", image]).await;
         found.map(drop).map_err(|problem| {
@@ -70,13 +83,7 @@ impl Engine {
         command.args(["--read-only", "--cap-drop=ALL", "--security-opt=no-new-privileges"]);
         // The alternative under SELinux is to relabel people's folders.
         command.args(["--security-opt=label=disable", "--tmpfs=/tmp:rw,exec,nosuid,nodev,mode=1777"]);
-        command.args([
-            "--log-driver=none",
-            "--stop-timeout=0",
-            "--workdir=/",
-            "--user",
-            FIRST_USER,
-        ]);
+        command.args(["--log-driver=none", "--stop-timeout=0", "--workdir=/", "--user", FIRST_USER]);
         command.args([
             format!("--label={OWNER_LABEL}={owner}"),
             format!("--network={}", layout.network().unwrap_or("none")),
