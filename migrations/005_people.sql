@@ -30,6 +30,3 @@ CREATE INDEX sessions_by_creator ON sessions (created_by);
 ALTER TABLE sessions ADD COLUMN sandbox_required INTEGER NOT NULL DEFAULT 0;
 -- The token that sent the turn, and whose revocation ends it. Null for the owner's.
 ALTER TABLE turns ADD COLUMN token_id TEXT;
-
-CREATE VIEW visible_sessions (user_id, session_id) AS
-    SELECT created_by, id FROM sessions UNION ALL SELECT user_id, session_id FROM members;

@@ -190,7 +190,7 @@ fn local_url(mut address: SocketAddr) -> String {
 }
 
 /// Each loaded session costs the runtime four descriptors, and each streaming turn costs Hangar three.
-fn raise_descriptor_limit() {
+pub fn raise_descriptor_limit() {
     let limit = getrlimit(Resource::Nofile);
     let wanted = limit.maximum.unwrap_or(u64::MAX).min(65_536);
     if limit.current.is_some_and(|current| current < wanted) {

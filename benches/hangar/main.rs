@@ -3,14 +3,18 @@
 //! Both sides run the same runtime, system prompt and tools against one model that answers at once.
 //! They take turns in rounds, so that a noisy moment or a longer history falls on both alike.
 
+mod chat;
 #[path = "../../tests/hangar/support/containers.rs"]
 #[allow(dead_code, reason = "the tests use the rest")]
 mod containers;
 mod floor;
 #[path = "../../tests/hangar/support/github/mod.rs"]
 mod github;
+mod history;
 #[path = "../../tests/hangar/support/model.rs"]
 mod model;
+mod peer;
+mod plot;
 mod report;
 mod rig;
 #[path = "../../tests/hangar/support/runtime.rs"]
@@ -31,10 +35,12 @@ async fn main() {
     }
 
     let rig = rig::Rig::new().await;
-    let mut rows = Vec::new();
+    report::print_heading();
     for (name, scenario) in chosen {
-        eprintln!("running {name}");
-        rows.extend(scenario(&rig).await);
+        let rows = scenario(&rig).await;
+        report::print(name, &rows);
+        if name == "peer" && !rows.is_empty() {
+            std::fs::write(concat!(env!("CARGO_TARGET_TMPDIR"), "/performance.svg"), plot::svg(&rows)).unwrap();
+        }
     }
-    report::print(&rows);
 }

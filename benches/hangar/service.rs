@@ -9,18 +9,17 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
+use crate::chat::{self, Chat, TOKEN};
 use crate::model::Model;
 use crate::rig::{ANSWER, Side, scratch_folder};
 use crate::runtime::runtime_path;
-
-const TOKEN: &str = "owner-token-for-the-benchmark";
 
 pub struct Service {
     pub startup: Duration,
     child: Child,
     client: Client,
     url: String,
-    _folder: TempDir,
+    folder: TempDir,
 }
 
 pub fn settings(model_url: &str) -> Value {
@@ -44,14 +43,23 @@ impl Service {
     /// With more top-level sections, and `agents.entries`, in its configuration.
     pub async fn start_with(model: &Model, mut sections: Value) -> Self {
         let folder = scratch_folder();
-        let [config, state, log] = ["hangar.json5", "state", "log"].map(|n| folder.path().join(n));
         let mut usual = settings(&model.base_url());
         if let Some(entries) = sections["agents"].get_mut("entries") {
             usual["agents"]["entries"] = entries.take();
         }
         sections.as_object_mut().unwrap().append(usual.as_object_mut().unwrap());
-        fs::write(&config, sections.to_string()).unwrap();
-        let client = Client::builder().no_proxy().timeout(Duration::from_secs(300)).build().unwrap();
+        fs::write(folder.path().join("hangar.json5"), sections.to_string()).unwrap();
+        Self::start_in(folder).await
+    }
+
+    pub async fn restart(self) -> Self {
+        Self::start_in(self.stop().await).await
+    }
+
+    /// On the configuration and state that [`Self::stop`] left.
+    pub async fn start_in(folder: TempDir) -> Self {
+        let [config, state, log] = ["hangar.json5", "state", "log"].map(|n| folder.path().join(n));
+        let client = chat::client();
         let mut command = Command::new(env!("CARGO_BIN_EXE_hangar"));
         command
             .args(["serve", "--listen", "127.0.0.1:0"])
@@ -78,17 +86,36 @@ impl Service {
             // Tokio's timer would round this up to whole milliseconds.
             std::thread::sleep(Duration::from_micros(500));
         };
-        Self { startup: began.elapsed(), child, client, url, _folder: folder }
+        Self { startup: began.elapsed(), child, client, url, folder }
     }
 
     pub fn pid(&self) -> u32 {
         self.child.id().expect("Hangar is running")
     }
 
-    pub async fn stop(mut self) {
+    pub async fn stop(mut self) -> TempDir {
         let pid = rustix::process::Pid::from_raw(self.pid().cast_signed()).unwrap();
         rustix::process::kill_process(pid, rustix::process::Signal::TERM).unwrap();
         self.child.wait().await.unwrap();
+        self.folder
+    }
+
+    pub fn chat(&self) -> Chat {
+        Chat::new(&self.url, "main")
+    }
+
+    pub async fn open(&self, path: &str) -> reqwest::Response {
+        self.open_as(TOKEN, path).await
+    }
+
+    /// Reads a whole reply, and drops it.
+    pub async fn fetch(&self, token: &str, path: &str) {
+        self.open_as(token, path).await.bytes().await.unwrap();
+    }
+
+    async fn open_as(&self, token: &str, path: &str) -> reqwest::Response {
+        let answer = self.client.get(format!("{}{path}", self.url)).bearer_auth(token).send().await;
+        answer.and_then(reqwest::Response::error_for_status).expect("Hangar answers")
     }
 
     pub async fn session_in(&self, folder: &Path) -> String {

@@ -41,7 +41,7 @@ pub fn summaries(
     let sql = format!(
         "{SUMMARIES} WHERE ordinal < ?1 AND {}
          AND (?3 = '' OR instr(lower(concat(label, ' ', checkout ->> 'repository')), lower(?3))) ORDER BY ordinal DESC",
-        sessions::visible("id", viewer, "?2")
+        sessions::visible("sessions.id", viewer, "?2")
     );
     page(connection, &sql, (paging.after.unwrap_or(i64::MAX), viewer, text), paging, read)
 }

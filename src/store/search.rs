@@ -11,6 +11,8 @@ use crate::records::{Page, Paging, SearchHit, SessionId, UserId};
 /// Little enough that a turn's write never waits long behind the index.
 const BYTES_INDEXED_AT_ONCE: usize = 128 << 10;
 const EXCERPT_BYTES: usize = 240;
+/// A search of up to this many sessions first works out which part of the index they lie in.
+const FEW_SESSIONS: u32 = 200;
 
 /// The last event that the index has seen, and the last that there is.
 pub fn progress(connection: &Connection) -> Result<(i64, i64)> {
@@ -58,20 +60,36 @@ pub fn find(
         true => ("events", "events.ordinal", "?1 = ''"),
         false => ("search CROSS JOIN events ON events.ordinal = search.rowid", "search.rowid", "search MATCH ?1"),
     };
-    let visible = super::sessions::visible("session_id", viewer, "?5");
+    let visible = super::sessions::visible("sessions.id", viewer, "?5");
     let within = if session.is_some() { "session_id = ?3" } else { "?3 IS NULL" };
     let sql = format!(
         "SELECT {cursor}, session_id, seq, turn_id, role, events.content
          FROM {source} CROSS JOIN sessions ON sessions.id = session_id
-         WHERE {matches} AND {cursor} < ?2 AND kind = 'message' AND NOT deleting AND {within} AND {visible}
+         WHERE {matches} AND {cursor} BETWEEN ?6 AND ?2 AND kind = 'message' AND NOT deleting AND {within} AND {visible}
            AND NOT EXISTS (SELECT 1 FROM json_each(?4) WHERE NOT instr(lower(events.content), lower(value)))
          ORDER BY {cursor} DESC"
     );
-    let params = (phrases.join(" "), paging.after.unwrap_or(i64::MAX), session, Json(short), viewer);
+    let (first, last) = span(connection, session, viewer)?;
+    let last = paging.after.map_or(last, |after| last.min(after.saturating_sub(1)));
+    let params = (phrases.join(" "), last, session, Json(short), viewer, first);
     page(connection, &sql, params, paging, |row| {
         let excerpt = excerpt(row.get_ref(5)?.as_str()?, words.first().unwrap_or(&""));
         Ok(SearchHit { session_id: row.get(1)?, seq: row.get(2)?, turn_id: row.get(3)?, role: row.get(4)?, excerpt })
     })
+}
+
+/// The first and last event that a search can find.
+fn span(connection: &Connection, session: Option<&SessionId>, viewer: Option<&UserId>) -> Result<(i64, i64)> {
+    let sessions = match (session, viewer) {
+        (Some(session), _) => Some(vec![session.clone()]),
+        (None, Some(viewer)) => super::sessions::few_visible(connection, viewer, FEW_SESSIONS)?,
+        (None, None) => None,
+    };
+    let Some(sessions) = sessions else { return Ok((0, i64::MAX)) };
+    let sql = "SELECT coalesce(min((SELECT ordinal FROM events WHERE session_id = value ORDER BY seq LIMIT 1)), 0),
+                      coalesce(max((SELECT ordinal FROM events WHERE session_id = value ORDER BY seq DESC LIMIT 1)), 0)
+               FROM json_each(?)";
+    Ok(connection.prepare_cached(sql)?.query_row([Json(sessions)], |row| Ok((row.get(0)?, row.get(1)?)))?)
 }
 
 fn excerpt(content: &str, word: &str) -> String {

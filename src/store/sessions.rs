@@ -102,14 +102,18 @@ pub fn get(connection: &Connection, id: &SessionId) -> Result<Session> {
 /// A condition that a session is the viewer's own or shared with them. With no viewer it holds for every session.
 pub(super) fn visible(column: &str, viewer: Option<&UserId>, parameter: &str) -> String {
     match viewer {
-        Some(_) => format!("{column} IN (SELECT session_id FROM visible_sessions WHERE user_id = {parameter})"),
+        Some(_) => format!(
+            "(EXISTS (SELECT 1 FROM sessions AS own WHERE own.id = {column} AND own.created_by = {parameter})
+              OR EXISTS (SELECT 1 FROM members WHERE members.session_id = {column} AND user_id = {parameter}))"
+        ),
         None => format!("{parameter} IS NULL"),
     }
 }
 
 /// A session that the viewer may not see is missing like any other.
 pub fn get_visible(connection: &Connection, id: &SessionId, viewer: Option<&UserId>) -> Result<Session> {
-    let sql = format!("SELECT * FROM sessions WHERE id = ?1 AND NOT deleting AND {}", visible("id", viewer, "?2"));
+    let sql =
+        format!("SELECT * FROM sessions WHERE id = ?1 AND NOT deleting AND {}", visible("sessions.id", viewer, "?2"));
     connection.first(&sql, (id, viewer), read)?.ok_or_else(|| missing(id))
 }
 
@@ -119,11 +123,25 @@ pub(super) fn missing(id: &SessionId) -> Problem {
 
 /// Newest first.
 pub fn list(connection: &Connection, viewer: Option<&UserId>, paging: Paging) -> Result<Page<Session>> {
-    let sql = format!(
-        "SELECT * FROM sessions WHERE ordinal < ?1 AND NOT deleting AND {} ORDER BY ordinal DESC",
-        visible("id", viewer, "?2")
-    );
-    page(connection, &sql, (paging.after.unwrap_or(i64::MAX), viewer), paging, read)
+    // Not by `visible`, which would test every session for a viewer who has few.
+    let sql = match viewer {
+        None => "SELECT * FROM sessions WHERE ordinal < ?1 AND NOT deleting AND ?2 IS NULL ORDER BY ordinal DESC",
+        Some(_) => {
+            "SELECT * FROM sessions WHERE ordinal < ?1 AND NOT deleting AND created_by = ?2
+             UNION ALL SELECT sessions.* FROM members CROSS JOIN sessions ON id = session_id
+                 WHERE ordinal < ?1 AND NOT deleting AND user_id = ?2 AND created_by != ?2
+             ORDER BY ordinal DESC"
+        }
+    };
+    page(connection, sql, (paging.after.unwrap_or(i64::MAX), viewer), paging, read)
+}
+
+/// The sessions that a viewer sees, unless there are more than `most`.
+pub(super) fn few_visible(connection: &Connection, viewer: &UserId, most: u32) -> Result<Option<Vec<SessionId>>> {
+    let sql = "SELECT id FROM sessions WHERE created_by = ?1
+               UNION ALL SELECT session_id FROM members WHERE user_id = ?1 LIMIT ?2 + 1";
+    let ids: Vec<_> = connection.all(sql, (viewer, most), |row| row.get(0))?;
+    Ok((ids.len() <= most as usize).then_some(ids))
 }
 
 /// Oldest first, for work on the whole installation.

@@ -34,7 +34,7 @@ pub async fn run(rig: &Rig) -> Vec<Row> {
     rows
 }
 
-fn tree_pss(pid: u32) -> f64 {
+pub fn tree_pss(pid: u32) -> f64 {
     let threads = fs::read_dir(format!("/proc/{pid}/task")).expect("procfs").flatten();
     let children: String =
         threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok()).collect();

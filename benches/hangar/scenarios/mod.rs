@@ -2,13 +2,16 @@
 
 mod first_turn;
 mod grep;
+mod large_store;
 mod long_history;
 mod memory;
+mod peer;
 mod proxy;
 mod publishing;
 mod request_size;
 mod sandbox;
 mod start;
+mod streams;
 mod throughput;
 mod tool_call;
 mod warm_turn;
@@ -21,6 +24,7 @@ use crate::rig::Rig;
 type Scenario = fn(&Rig) -> LocalBoxFuture<'_, Vec<Row>>;
 
 pub const ALL: &[(&str, Scenario)] = &[
+    ("peer", |rig| Box::pin(peer::run(rig))),
     ("start", |rig| Box::pin(start::run(rig))),
     ("warm_turn", |rig| Box::pin(warm_turn::run(rig))),
     ("proxy", |rig| Box::pin(proxy::run(rig))),
@@ -29,6 +33,8 @@ pub const ALL: &[(&str, Scenario)] = &[
     ("tool_call", |rig| Box::pin(tool_call::run(rig))),
     ("long_history", |rig| Box::pin(long_history::run(rig))),
     ("memory", |rig| Box::pin(memory::run(rig))),
+    ("streams", |rig| Box::pin(streams::run(rig))),
+    ("large_store", |rig| Box::pin(large_store::run(rig))),
     ("grep", |rig| Box::pin(grep::run(rig))),
     ("sandbox", |rig| Box::pin(sandbox::run(rig))),
     ("publish_large", |rig| Box::pin(publishing::large(rig))),

@@ -48,7 +48,7 @@ pub fn list(
     let sql = format!(
         "SELECT * FROM waits WHERE kind = ?1 AND {} AND ordinal > ?3 AND {}
          AND (?4 IS NULL OR EXISTS (SELECT 1 FROM json_each(lineage) WHERE value ->> 'sessionId' = ?4)) ORDER BY ordinal",
-        if status.is_some() { "status = ?2" } else { "?2 IS NULL" }, super::sessions::visible("session_id", viewer, "?5")
+        if status.is_some() { "status = ?2" } else { "?2 IS NULL" }, super::sessions::visible("waits.session_id", viewer, "?5")
     );
     page(connection, &sql, (kind, status, paging.after.unwrap_or(0), session, viewer), paging, read)
 }
