@@ -4,9 +4,9 @@ use std::collections::{HashSet, VecDeque};
 use std::io::{IsTerminal, stdin};
 
 use serde_json::{Value, json};
-use tokio::sync::mpsc;
 
 use super::client::{Client, printable};
+use super::keyboard::Keyboard;
 use crate::error::{Code, Problem, Result};
 use crate::records::{Decision, Wait, WaitId, WaitRequest};
 
@@ -26,16 +26,26 @@ pub struct Attendant<'a> {
     seen: HashSet<WaitId>,
     /// The first is on the screen.
     pending: VecDeque<Wait>,
-    /// Opened at the first question, so that a command which asks nothing leaves its input alone.
-    keyboard: Option<mpsc::UnboundedReceiver<String>>,
+    pub keyboard: Keyboard,
 }
 
 impl<'a> Attendant<'a> {
     pub fn new(client: &'a Client, unattended: Unattended) -> Self {
-        Self { client, unattended, seen: HashSet::new(), pending: VecDeque::new(), keyboard: None }
+        Self { client, unattended, seen: HashSet::new(), pending: VecDeque::new(), keyboard: Keyboard::default() }
     }
 
-    pub fn show_call(call: &Value) {
+    /// Acts on an event of the session, if it concerns the person.
+    pub async fn notice(&mut self, kind: &str, data: Value) -> Result<()> {
+        match kind {
+            "tool.started" => Self::show_call(&data),
+            "approval.requested" | "question.asked" => self.put(serde_json::from_value(data)?).await?,
+            "approval.resolved" | "question.resolved" => self.withdraw(&serde_json::from_value::<Wait>(data)?.id),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn show_call(call: &Value) {
         let arguments = &call["arguments"];
         let subject =
             ["command", "pattern", "path", "url", "task", "action"].into_iter().find_map(|key| arguments[key].as_str());
@@ -57,7 +67,8 @@ impl<'a> Attendant<'a> {
         }
         eprintln!("{}", describe(&wait));
         if self.unattended == Unattended::Wait {
-            eprintln!("Waiting for POST {}", path(&wait));
+            let verb = if matches!(wait.request, WaitRequest::Question(_)) { "answer" } else { "allow|deny" };
+            eprintln!("Waiting for: hangar approvals {verb} {}", wait.id);
             return Ok(());
         }
         eprintln!("Refused: {NOBODY}.");
@@ -65,7 +76,7 @@ impl<'a> Attendant<'a> {
     }
 
     /// It was settled, here or elsewhere.
-    pub fn withdraw(&mut self, id: &WaitId) {
+    fn withdraw(&mut self, id: &WaitId) {
         let on_screen = self.pending.front().is_some_and(|wait| wait.id == *id);
         self.pending.retain(|wait| wait.id != *id);
         if on_screen {
@@ -73,15 +84,16 @@ impl<'a> Attendant<'a> {
         }
     }
 
+    /// Their turn has ended. Any that is still pending is put again with the next.
+    pub fn withdraw_all(&mut self) {
+        self.pending.clear();
+        self.seen.clear();
+    }
+
     fn prompt(&mut self) {
         let Some(wait) = self.pending.front() else { return };
-        let keyboard = self.keyboard.get_or_insert_with(|| {
-            let (lines, keyboard) = mpsc::unbounded_channel();
-            std::thread::spawn(move || stdin().lines().map_while(Result::ok).try_for_each(|line| lines.send(line)));
-            keyboard
-        });
         // What was typed before the question was shown is no answer to it.
-        while keyboard.try_recv().is_ok() {}
+        self.keyboard.discard_typed();
         let options = if matches!(wait.request, WaitRequest::Question(_)) {
             ">"
         } else {
@@ -96,16 +108,16 @@ impl<'a> Attendant<'a> {
         loop {
             tokio::select! {
                 happened = &mut happens => return Ok(happened),
-                line = self.line() => self.respond(line).await?,
+                line = self.line() => self.respond(line?).await?,
             }
         }
     }
 
     /// The person's next line, once there is something to respond to. None where they have closed the input.
-    async fn line(&mut self) -> Option<String> {
-        match &mut self.keyboard {
-            Some(keyboard) if !self.pending.is_empty() => keyboard.recv().await,
-            _ => std::future::pending().await,
+    async fn line(&mut self) -> Result<Option<String>> {
+        match self.pending.is_empty() {
+            true => std::future::pending().await,
+            false => self.keyboard.line().await,
         }
     }
 
@@ -156,7 +168,7 @@ fn path(wait: &Wait) -> String {
     }
 }
 
-fn describe(wait: &Wait) -> String {
+pub fn describe(wait: &Wait) -> String {
     match &wait.request {
         WaitRequest::Question(question) => {
             printable(&[vec![question.question.clone()], question.numbered_choices()].concat().join("\n  "))

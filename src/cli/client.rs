@@ -15,7 +15,7 @@ use crate::access::OwnerToken;
 use crate::config::StateDir;
 use crate::error::{Code, OrProblem, Problem, Result};
 use crate::messages::Duty;
-use crate::records::{Page, SessionId};
+use crate::records::{Page, SessionId, Wait};
 use crate::secret::Secret;
 use crate::service::Service;
 
@@ -113,13 +113,26 @@ impl Client {
 
     /// Every page of a list.
     pub async fn list<T: DeserializeOwned>(&self, path: &str) -> Result<Vec<T>> {
-        let mut page: Page<T> = self.get(path).await?;
-        while let Some(after) = page.next.take() {
-            let more: Page<T> = self.get(&format!("{path}?after={after}")).await?;
+        self.list_up_to(path, usize::MAX).await
+    }
+
+    pub async fn list_up_to<T: DeserializeOwned>(&self, path: &str, most: usize) -> Result<Vec<T>> {
+        let (mut page, joint): (Page<T>, _) = (self.get(path).await?, if path.contains('?') { '&' } else { '?' });
+        while let Some(after) = page.next.take().filter(|_| page.items.len() < most) {
+            let more: Page<T> = self.get(&format!("{path}{joint}after={after}")).await?;
             page.items.extend(more.items);
             page.next = more.next;
         }
+        page.items.truncate(most);
         Ok(page.items)
+    }
+
+    /// The approvals and then the questions that wait for a person.
+    pub async fn pending(&self, session: Option<&str>) -> Result<Vec<Wait>> {
+        let filter = session.map(|session| format!("&session={session}")).unwrap_or_default();
+        let mut waits = self.list(&format!("/v1/approvals?status=pending{filter}")).await?;
+        waits.extend(self.list(&format!("/v1/questions?status=pending{filter}")).await?);
+        Ok(waits)
     }
 
     /// Follows a session from now on. The stream ends when the connection does.
@@ -155,6 +168,12 @@ impl Client {
 
 fn named_url() -> Option<String> {
     std::env::var("HANGAR_URL").ok().filter(|url| !url.is_empty())
+}
+
+/// Reads an argument that goes into a path, where other characters could make it another call.
+pub fn id(text: &str) -> Result<String, &'static str> {
+    let is_plain = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    is_plain.then(|| text.into()).ok_or("an id has only letters, digits and `_`")
 }
 
 /// Text without the control characters through which it could command a terminal.

@@ -4,10 +4,11 @@ use std::io::{BufRead, Read};
 
 use clap::{Args, Subcommand};
 use reqwest::Method;
-use serde_json::json;
+use serde_json::{Value, json};
 use url::form_urlencoded;
 
 use super::client::{Client, printable};
+use super::output::Output;
 use super::signals::StopSignals;
 use crate::error::{Code, OrProblem, Result};
 use crate::records::{GithubStatus, Identity, SignIn};
@@ -49,29 +50,30 @@ pub struct Target {
 }
 
 impl Github {
-    pub(super) async fn execute(self, client: &Client) -> Result<()> {
+    pub(super) async fn execute(self, client: &Client, output: Output) -> Result<()> {
         match self {
-            Self::Connect { target, with_token } => connect(client, target, with_token).await,
+            Self::Connect { target, with_token } => connect(client, target, with_token, output).await,
             Self::Status { agent } => {
                 let path = with_query("/v1/github/status", [("agent", Some(agent))]);
-                let GithubStatus { effective, system, agent, personal } = client.get(&path).await?;
+                let status: Value = client.get(&path).await?;
+                let GithubStatus { effective, system, agent, personal } = serde_json::from_value(status.clone())?;
                 let rows =
                     [("effective", Some(effective)), ("system", system), ("agent", agent), ("personal", personal)];
-                for (name, identity) in rows {
+                let rows = rows.map(|(name, identity)| {
                     let lines = identity.map_or(vec!["none".into()], describe);
-                    println!("{name:11}{}", printable(&lines.join(&format!("\n{:11}", ""))));
-                }
-                Ok(())
+                    format!("{name:11}{}", lines.join(&format!("\n{:11}", "")))
+                });
+                output.show(&status, |_| rows.join("\n"))
             }
             Self::Disconnect { target: Target { scope, agent }, profile } => {
                 let path = with_query(CONNECTIONS, [("scope", scope), ("agent", agent), ("profile", profile)]);
-                client.call(Method::DELETE, &path, &json!({})).await
+                client.call(Method::DELETE, &path, &json!({})).await.and_then(|()| output.done())
             }
         }
     }
 }
 
-async fn connect(client: &Client, Target { scope, agent }: Target, with_token: bool) -> Result<()> {
+async fn connect(client: &Client, Target { scope, agent }: Target, with_token: bool, output: Output) -> Result<()> {
     let token = with_token.then(read_token).transpose()?;
     let mut signals = StopSignals::catch()?;
     let mut sign_in: SignIn =
@@ -85,9 +87,8 @@ async fn connect(client: &Client, Target { scope, agent }: Target, with_token: b
         };
     }
     let unfinished = || Code::GithubSignInFailed.because("the sign-in was stopped before it was complete");
-    let login = sign_in.login.ok_or_else(|| sign_in.error.unwrap_or_else(unfinished))?;
-    println!("Connected as {}", printable(&login));
-    Ok(())
+    let login = sign_in.login.clone().ok_or_else(|| sign_in.error.take().unwrap_or_else(unfinished))?;
+    output.show(&sign_in, |_| format!("Connected as {login}"))
 }
 
 /// Never an argument, which every user of the machine could see.

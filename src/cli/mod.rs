@@ -1,18 +1,24 @@
 //! The command line. Commands translate between a terminal and the service, and decide nothing.
 
+mod approvals;
 mod attendant;
 mod backup;
+mod chat;
 mod checkup;
 pub mod client;
 mod console;
+mod conversation;
 mod github;
 mod health;
+mod keyboard;
 mod logging;
 mod model_flags;
+mod output;
 mod publish;
 mod run;
 mod sandbox;
 mod serve;
+mod sessions;
 mod signals;
 mod users;
 
@@ -20,11 +26,13 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use crate::config::{Config, StateDir};
 use crate::copilot::install;
-use crate::error::Result;
+use crate::error::{Problem, Result};
+use client::Client;
+use output::Output;
 
 /// Runs coding agents on the GitHub Copilot CLI runtime.
 #[derive(Parser)]
@@ -70,15 +78,25 @@ enum Command {
     Console,
     /// Send one prompt, and print the answer
     Run(run::Run),
+    /// Hold a conversation
+    Chat(chat::Chat),
+    /// List, read, stop and delete sessions
+    Sessions(Listing<sessions::Sessions>),
+    /// See what waits for a person, and respond
+    Approvals(Listing<approvals::Approvals>),
+    /// Open or update a draft pull request with a session's work
+    Publish(publish::Publish),
     /// Manage GitHub identities
-    #[command(subcommand)]
-    Github(github::Github),
+    #[command(arg_required_else_help = true)]
+    Github(Group<github::Github>),
     /// Manage people and their tokens
-    #[command(subcommand)]
-    Users(users::Users),
+    #[command(arg_required_else_help = true)]
+    Users(Group<users::Users>),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
     /// Manage the containers that commands run in
-    #[command(subcommand)]
-    Sandbox(sandbox::Sandbox),
+    #[command(arg_required_else_help = true)]
+    Sandbox(Group<sandbox::Sandbox>),
     /// Find out what is wrong with this installation
     Doctor(checkup::Doctor),
     /// Check this installation's security
@@ -101,6 +119,39 @@ enum Command {
     Script,
 }
 
+#[derive(Args)]
+struct Group<C: Subcommand> {
+    #[command(subcommand)]
+    command: C,
+    #[command(flatten)]
+    output: Output,
+}
+
+/// A group that lists its things when it is given no command.
+#[derive(Args)]
+struct Listing<C: Subcommand> {
+    #[command(subcommand)]
+    command: Option<C>,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Command {
+    fn output(&self) -> Output {
+        match self {
+            Self::Run(run::Run { output, .. })
+            | Self::Chat(chat::Chat { output, .. })
+            | Self::Publish(publish::Publish { output, .. })
+            | Self::Sessions(Listing { output, .. })
+            | Self::Approvals(Listing { output, .. })
+            | Self::Github(Group { output, .. })
+            | Self::Sandbox(Group { output, .. })
+            | Self::Users(Group { output, .. }) => *output,
+            _ => Output::default(),
+        }
+    }
+}
+
 #[derive(Subcommand)]
 enum ConfigCommand {
     /// Print its JSON Schema, for an editor to check it and complete it
@@ -120,6 +171,7 @@ pub fn main() -> ExitCode {
     } else {
         "off,hangar::config=warn,hangar::tools::mcp=warn,hangar::tools::hooks=warn"
     });
+    let output = command.output();
     let result = actix::System::new().block_on(async {
         match command {
             Command::Serve(serve) => serve.execute(&local).await,
@@ -130,10 +182,27 @@ pub fn main() -> ExitCode {
                 crate::tools::code_mode::engine::main();
                 Ok(ExitCode::SUCCESS)
             }
-            Command::Github(github) => client::Client::with(&local, async |client| github.execute(client).await).await,
-            Command::Users(users) => client::Client::with(&local, async |client| users.execute(client).await).await,
-            Command::Sandbox(sandbox) => {
-                client::Client::with(&local, async |client| sandbox.execute(client).await).await
+            Command::Chat(chat) => chat.execute(&local).await,
+            Command::Publish(publish) => publish.execute(&local).await,
+            Command::Sessions(Listing { command, .. }) => {
+                Client::with(&local, async |client| sessions::Sessions::execute(command, client, output).await).await
+            }
+            Command::Approvals(Listing { command, .. }) => {
+                Client::with(&local, async |client| approvals::Approvals::execute(command, client, output).await).await
+            }
+            Command::Github(group) => {
+                Client::with(&local, async |client| group.command.execute(client, output).await).await
+            }
+            Command::Users(group) => {
+                Client::with(&local, async |client| group.command.execute(client, output).await).await
+            }
+            Command::Sandbox(group) => {
+                Client::with(&local, async |client| group.command.execute(client, output).await).await
+            }
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "hangar", &mut script);
+                output.show(&(), |()| String::from_utf8_lossy(&script).into()).map(|()| ExitCode::SUCCESS)
             }
             Command::Backup(backup) => backup.execute(&local),
             Command::Restore(restore) => restore.execute(&local),
@@ -151,7 +220,13 @@ pub fn main() -> ExitCode {
         }
     });
     result.unwrap_or_else(|problem| {
-        eprintln!("error: {}", client::printable(&format!("{problem}\n hint: {}", problem.hint)));
-        ExitCode::FAILURE
+        output.show(&serde_json::json!({ "error": problem }), |_| String::new()).ok();
+        complain(&problem).into()
     })
+}
+
+/// Tells the person, and gives the exit code of a failure.
+fn complain(problem: &Problem) -> u8 {
+    eprintln!("error: {}", client::printable(&format!("{problem}\n hint: {}", problem.hint)));
+    1
 }

@@ -3,6 +3,7 @@
 use clap::{ArgGroup, Subcommand};
 
 use super::client::Client;
+use super::output::Output;
 use crate::error::Result;
 use crate::records::{AgentId, Page, SandboxChoice, SandboxInfo};
 
@@ -26,14 +27,14 @@ pub enum Sandbox {
 }
 
 impl Sandbox {
-    pub(super) async fn execute(self, client: &Client) -> Result<()> {
+    pub(super) async fn execute(self, client: &Client, output: Output) -> Result<()> {
         match self {
             Self::List => {
                 let all = client.list::<SandboxInfo>("/v1/sandboxes").await?;
                 if all.is_empty() {
                     eprintln!("No sandbox is running.");
                 }
-                all.iter().for_each(|sandbox| println!("{}", line(sandbox)));
+                output.list(&all, line)
             }
             Self::Recreate { agent, session, .. } => {
                 let choice = SandboxChoice {
@@ -44,10 +45,9 @@ impl Sandbox {
                 if removed.items.is_empty() {
                     eprintln!("No such sandbox is running.");
                 }
-                removed.items.iter().for_each(|sandbox| println!("Removed {}", sandbox.name));
+                output.list(&removed.items, |sandbox| format!("Removed {}", sandbox.name))
             }
         }
-        Ok(())
     }
 }
 

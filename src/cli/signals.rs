@@ -12,16 +12,22 @@ pub fn catch(kind: SignalKind) -> Result<Signal> {
 pub struct StopSignals {
     terminate: Signal,
     interrupt: Signal,
+    /// SIGTERM has come, which ends more than the work at hand.
+    pub terminated: bool,
 }
 
 impl StopSignals {
     pub fn catch() -> Result<Self> {
-        Ok(Self { terminate: catch(SignalKind::terminate())?, interrupt: catch(SignalKind::interrupt())? })
+        Ok(Self {
+            terminate: catch(SignalKind::terminate())?,
+            interrupt: catch(SignalKind::interrupt())?,
+            terminated: false,
+        })
     }
 
     pub async fn next(&mut self) {
         tokio::select! {
-            _ = self.terminate.recv() => {}
+            _ = self.terminate.recv() => self.terminated = true,
             _ = self.interrupt.recv() => {}
         }
     }

@@ -4,7 +4,8 @@ use clap::Subcommand;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::client::{Client, printable};
+use super::client::{self, Client};
+use super::output::Output;
 use crate::error::{Code, Result};
 use crate::records::{NewUser, TokenInfo, User};
 
@@ -26,7 +27,7 @@ pub enum Users {
     /// Revoke all of a person's tokens, or one
     Revoke {
         name: String,
-        #[arg(long, value_name = "ID")]
+        #[arg(long, value_name = "ID", value_parser = client::id)]
         token: Option<String>,
     },
     /// Remove a person; their sessions stay
@@ -34,19 +35,21 @@ pub enum Users {
 }
 
 impl Users {
-    pub(super) async fn execute(self, client: &Client) -> Result<()> {
+    pub(super) async fn execute(self, client: &Client, output: Output) -> Result<()> {
         match self {
             Self::List => {
-                for user in client.list::<User>("/v1/users").await? {
-                    println!("{}\t{}\t{}", user.id, printable(&user.role), user.name);
-                }
+                let users = client.list::<User>("/v1/users").await?;
+                return output.list(&users, |user| format!("{}\t{}\t{}", user.id, user.role, user.name));
             }
-            Self::Add { name, role } => show_token(&client.post("/v1/users", &NewUser { name, role }).await?),
+            Self::Add { name, role } => {
+                return show_token(&client.post("/v1/users", &NewUser { name, role }).await?, output);
+            }
             Self::Role { name, role } => {
                 client.call(Method::PATCH, &path_of(client, &name).await?, &json!({ "role": role })).await?
             }
             Self::Token { name } => {
-                show_token(&client.post(&format!("{}/tokens", path_of(client, &name).await?), &json!({})).await?)
+                let tokens = format!("{}/tokens", path_of(client, &name).await?);
+                return show_token(&client.post(&tokens, &json!({})).await?, output);
             }
             Self::Revoke { name, token } => {
                 let tokens = format!("{}/tokens", path_of(client, &name).await?);
@@ -61,7 +64,7 @@ impl Users {
             }
             Self::Remove { name } => client.call(Method::DELETE, &path_of(client, &name).await?, &json!({})).await?,
         }
-        Ok(())
+        output.done()
     }
 }
 
@@ -73,8 +76,8 @@ async fn path_of(client: &Client, name: &str) -> Result<String> {
     Ok(format!("/v1/users/{}", user.ok_or_else(unknown)?.id))
 }
 
-fn show_token(issued: &Value) {
+fn show_token(issued: &Value, output: Output) -> Result<()> {
     let [name, id, token] = ["name", "tokenId", "token"].map(|key| issued[key].as_str().unwrap_or_default());
     eprintln!("The token {id} for {name}, shown only now:");
-    println!("{token}");
+    output.show(issued, |_| token.into())
 }

@@ -11,6 +11,7 @@ mod backup;
 mod checkouts;
 mod checkup;
 mod code_mode;
+mod command_line;
 mod commands;
 mod compaction;
 mod configuration;

@@ -131,3 +131,19 @@ async fn it_checks_out_a_repository_and_publishes_the_result() {
     assert_eq!(changed.stdout.lines().last(), pull["html_url"].as_str());
     assert_eq!(site.github.git("acme/app", &["show", &format!("{}:note.txt", text(&pull["head"]["sha"]))]), "hello");
 }
+
+#[tokio::test]
+async fn with_no_server_it_leaves_other_sessions_queued_turns_alone() {
+    let mut hangar = Hangar::start().await;
+    let other = hangar.session().await;
+    other.submit("hold").await;
+    hangar.model().asked("hold").await;
+    let queued = other.submit("later").await;
+    hangar.kill().await;
+
+    assert!(hangar.site.run(&["run", "hello"]).await.success);
+
+    assert_eq!(hangar.model().prompts(), ["hold", "hello"]);
+    hangar.start_again().await;
+    queued.ended().await.is("completed");
+}

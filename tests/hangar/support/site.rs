@@ -30,6 +30,7 @@ pub struct Site {
 #[derive(Debug)]
 pub struct Outcome {
     pub success: bool,
+    pub code: Option<i32>,
     pub stdout: String,
     pub stderr: String,
 }
@@ -196,6 +197,7 @@ impl Site {
         let output = output.await.expect("hangar starts");
         Outcome {
             success: output.status.success(),
+            code: output.status.code(),
             stdout: String::from_utf8_lossy(&output.stdout).into(),
             stderr: String::from_utf8_lossy(&output.stderr).into(),
         }
