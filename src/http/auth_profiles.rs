@@ -25,7 +25,7 @@ fn parse(id: Path<String>) -> Result<AuthProfileId> {
 /// Store or rotate a Copilot token
 ///
 /// The id is `github-copilot:<name>`. An agent whose `authProfile` names it uses the token from its next turn.
-#[utoipa::path(tag = "Models", request_body = NewAuthProfile, responses((status = OK, description = "The profile", body = AuthProfile)))]
+#[utoipa::path(tag = "Models", params(("id" = AuthProfileId, Path)), request_body = NewAuthProfile, responses((status = OK, description = "The profile", body = AuthProfile)))]
 #[put("/v1/auth-profiles/{id}")]
 async fn put_auth_profile(
     who: Allowed<to::Administer>,
@@ -55,7 +55,7 @@ async fn list_auth_profiles(
 #[utoipa::path(tag = "Models", responses((status = NO_CONTENT, description = "It is gone")))]
 #[delete("/v1/auth-profiles/{id}")]
 async fn delete_auth_profile(who: Allowed<to::Administer>, app: Hangar, id: Path<String>) -> Result<HttpResponse> {
-    let id = parse(id)?;
+    let id = parse(id).map_err(|problem| Code::NotFound.because(problem.detail))?;
     let retire = RetireProfile(id.clone());
     app.core.db.write(move |tx| auth_profiles::remove(tx, &id, &who.caller.id)).await?;
     app.pool.ask(retire).await?;

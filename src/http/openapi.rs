@@ -25,14 +25,61 @@ static DOCUMENT: LazyLock<Value> = LazyLock::new(|| {
     let schema = json!({ "$ref": "#/components/schemas/Problem" });
     let problem =
         json!({ "description": "What went wrong", "content": { "application/problem+json": { "schema": schema } } });
-    let paths = document["paths"].as_object_mut().into_iter().flat_map(|paths| paths.values_mut());
-    for operation in paths.filter_map(Value::as_object_mut).flat_map(|methods| methods.values_mut()) {
-        if operation["responses"]["default"].is_null() {
-            operation["responses"]["default"] = problem.clone();
+    mend_flattened(&mut document);
+    let components = document["components"].clone();
+    for (path, methods) in document["paths"].as_object_mut().into_iter().flatten() {
+        for operation in methods.as_object_mut().into_iter().flat_map(|methods| methods.values_mut()) {
+            if operation["responses"]["default"].is_null() {
+                operation["responses"]["default"] = problem.clone();
+            }
+            operation["parameters"] = parameters(path, operation["parameters"].take()).into();
+            if let Some(body) = operation.get_mut("requestBody") {
+                // An empty body stands for `{}`.
+                let name = body["content"]["application/json"]["schema"]["$ref"].as_str().unwrap_or_default();
+                let schema = components.pointer(name.trim_start_matches("#/components")).filter(|_| !name.is_empty());
+                if schema.is_some_and(|schema| schema["type"] == "object" && schema["required"].is_null()) {
+                    body["required"] = false.into();
+                }
+            }
         }
     }
     document
 });
+
+/// A flattened part shares its object with other fields, and an optional one is absent rather than null.
+fn mend_flattened(document: &mut Value) {
+    let schemas = document["components"]["schemas"].as_object_mut().into_iter().flat_map(|all| all.values_mut());
+    let mut flattened = Vec::new();
+    for part in schemas.filter_map(|schema| schema.get_mut("allOf")?.as_array_mut()).flatten() {
+        flattened.extend(part["$ref"].as_str().map(|name| name.trim_start_matches('#').to_owned()));
+        if let Some([present, absent]) = part["oneOf"].as_array().map(Vec::as_slice)
+            && absent["type"] == "null"
+        {
+            *part = json!({ "anyOf": [present, { "type": "object" }] });
+        }
+    }
+    for name in flattened {
+        document.pointer_mut(&name).and_then(Value::as_object_mut).map(|schema| schema.remove("additionalProperties"));
+    }
+}
+
+/// utoipa leaves out a path's only parameter, and lets an optional one be null, which no query or header can say.
+fn parameters(path: &str, declared: Value) -> Vec<Value> {
+    let mut parameters: Vec<Value> = serde_json::from_value(declared).unwrap_or_default();
+    for schema in parameters.iter_mut().map(|parameter| &mut parameter["schema"]) {
+        for keyword in ["oneOf", "type"] {
+            if let Some(Value::Array(choices)) = schema.get_mut(keyword) {
+                choices.retain(|choice| choice != "null" && choice["type"] != "null");
+            }
+        }
+    }
+    for name in path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}')) {
+        if !parameters.iter().any(|parameter| parameter["in"] == "path" && parameter["name"] == name) {
+            parameters.push(json!({ "name": name, "in": "path", "required": true, "schema": { "type": "string" } }));
+        }
+    }
+    parameters
+}
 
 pub fn routes(config: &mut web::ServiceConfig) {
     config

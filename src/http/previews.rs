@@ -34,6 +34,7 @@ async fn preview_issue(
 struct Words {
     /// Part of a name. Without it, the service credential's own are listed.
     #[serde(default)]
+    #[param(max_length = 256)]
     q: String,
 }
 

@@ -37,6 +37,7 @@ pub struct Wait {
 #[into_params(parameter_in = Header, names("Idempotency-Key"))]
 pub struct IdempotencyKey(
     /// With the same key and body, a repeated request returns the first one's resource.
+    #[param(value_type = Option<String>, min_length = 1, max_length = 255)]
     #[expect(dead_code, reason = "only the type is used")]
     Option<String>,
 );

@@ -98,6 +98,7 @@ async fn export_transcript(
 #[derive(Deserialize, IntoParams)]
 struct Search {
     /// Words or parts of words, in any letter case. A message must contain them all.
+    #[param(min_length = 1, max_length = 1024)]
     q: String,
     /// Searches this session alone.
     session: Option<SessionId>,

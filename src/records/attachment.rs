@@ -12,6 +12,7 @@ const LONGEST_NAME: usize = 255;
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct NewAttachment {
     /// A label for the model. It is never used as a path.
+    #[schema(min_length = 1, max_length = 255)]
     pub name: String,
     /// The content, in base64.
     pub data: String,

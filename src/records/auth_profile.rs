@@ -11,6 +11,7 @@ use crate::error::{Code, Problem};
 /// `github-copilot:<name>`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(try_from = "String")]
+#[schema(pattern = "^github-copilot:[A-Za-z0-9_.@-]{1,64}$")]
 pub struct AuthProfileId(String);
 
 impl AuthProfileId {

@@ -139,6 +139,7 @@ pub enum PublishAs {
 #[serde(deny_unknown_fields)]
 pub struct NewPublication {
     /// Of the commit and the pull request.
+    #[schema(min_length = 1)]
     pub title: String,
     pub body: Option<String>,
     #[serde(default)]

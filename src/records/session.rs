@@ -62,6 +62,7 @@ pub struct NewSession {
     pub model: Option<String>,
     pub title: Option<String>,
     /// `owner/name`: the session gets a private checkout of it.
+    #[schema(pattern = "^[A-Za-z0-9_.-]+/[A-Za-z0-9_.-]+$")]
     pub repository: Option<String>,
     /// The branch to start from, and to open pull requests against. By default, the repository's default branch.
     pub base: Option<String>,
