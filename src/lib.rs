@@ -5,6 +5,7 @@
 pub mod access;
 pub mod actors;
 pub mod backup;
+pub mod beneath;
 pub mod checkouts;
 pub mod checkup;
 pub mod child;
@@ -31,6 +32,8 @@ pub mod streams;
 pub mod tools;
 pub mod traces;
 pub mod vault;
+pub mod worker_process;
+pub mod workers;
 pub mod workspace;
 
 /// Property tests try the same cases on every run.

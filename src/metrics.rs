@@ -85,6 +85,10 @@ metrics! {
     pool_sessions: Gauge = Gauge::default(), "Sessions loaded in a runtime process";
     pool_spawns: Counter = Counter::default(), "Runtime processes started";
 
+    workers_connected: Gauge = Gauge::default(), "Workers that have dialled in";
+    worker_bytes_sent: Counter = Counter::default(), "Bytes of files and history sent to workers";
+    worker_bytes_received: Counter = Counter::default(), "Bytes of changed files taken from workers";
+
     mirror_backlog: Gauge = Gauge::default(), "Transcript entries not yet stored";
     mirror_failures: Counter = Counter::default(), "Failed attempts to store transcript entries";
     store_commit_seconds: Histogram = short_waits(), "Time to run and commit one group of writes";

@@ -22,6 +22,7 @@ use crate::actors::registry::SessionRegistry;
 use crate::actors::session::{Services, Slots};
 use crate::actors::store::Store;
 use crate::actors::supervisor::{Node, supervise};
+use crate::actors::workers::WorkerPool;
 use crate::config::{Config, LiveConfig, StateDir, StateLock};
 use crate::copilot::auth::TOKEN_VARIABLES;
 use crate::copilot::proxy::Proxy;
@@ -36,7 +37,7 @@ use crate::secret::{Secret, Secrets};
 use crate::streams::Streams;
 use crate::tools::Toolbox;
 use crate::vault::Vault;
-use crate::{files, http, store};
+use crate::{files, http, store, workers};
 
 pub struct Service {
     pub url: String,
@@ -44,6 +45,7 @@ pub struct Service {
     pub core: Core,
     pub(crate) toolbox: Rc<Toolbox>,
     root: Arc<Node>,
+    workers: Arc<Node>,
     slots: Slots,
     draining: CancellationToken,
     api: ServerHandle,
@@ -57,6 +59,7 @@ impl Service {
         let lock = state.lock()?;
         // A crash leaves the last one behind.
         std::fs::remove_file(state.url_file()).ok();
+        workers::transfer::settle_all(&state);
         let live_config = LiveConfig::from(config);
         let (config, toolbox) = (live_config.now(), Rc::new(Toolbox::new(&live_config, &state)?));
         let token = OwnerToken::find_or_create(&state)?;
@@ -113,6 +116,7 @@ impl Service {
             actix::spawn(core.sandboxes.clone().remove_orphans(core.config()));
         }
         let pool = Arc::new(supervise(&root, None, ClientPool::factory(core.clone())));
+        let workers = Arc::new(supervise(&root, None, WorkerPool::factory(core.clone())));
         let slots = Slots::new(&core.config().limits);
         let own_registry = Rc::<OnceCell<Arc<dyn RegistryMailbox>>>::default();
         let (its_core, its_registry) = (core.clone(), own_registry.clone());
@@ -127,6 +131,7 @@ impl Service {
             core: core.clone(),
             mirror: mirror.clone(),
             pool: pool.clone(),
+            workers: workers.clone(),
             proxy,
             slots: slots.clone(),
         };
@@ -144,6 +149,7 @@ impl Service {
             registry,
             mirror,
             pool,
+            workers: workers.clone(),
             tree: root.clone(),
             owner: token.clone(),
             metrics_token,
@@ -157,7 +163,19 @@ impl Service {
         actix::spawn(api_server);
         actix::spawn(proxy_server);
         files::replace_private_file(&core.state.url_file(), url.as_bytes())?;
-        Ok(Self { url, token, core, toolbox, root, slots, draining, api, proxy, _lock: lock })
+        Ok(Self {
+            url,
+            token,
+            core,
+            toolbox,
+            root,
+            workers: workers.node.clone(),
+            slots,
+            draining,
+            api,
+            proxy,
+            _lock: lock,
+        })
     }
 
     /// Resolves if an actor that the service cannot do without has spent its restart budget.
@@ -172,6 +190,8 @@ impl Service {
         crate::tools::hooks::finish_observing().await;
         self.core.github.stop().await;
         self.core.streams.close();
+        // Their connections would hold the listener open.
+        self.workers.stop.cancel();
         self.api.stop(true).await;
         self.core.db.flush().await.ok();
         self.root.stop_children().await;

@@ -76,7 +76,8 @@ pub fn holds_work(workspace: &Workspace) -> bool {
 
 /// Removes what Hangar made for a session, which is never a person's folder.
 pub fn remove(session: &SessionId, state: &StateDir) -> Result<()> {
-    files::remove_tree(&state.workspace(session)).and(files::remove_tree(&state.git(session)))
+    let folders = [state.incoming().join(session.as_str()), state.workspace(session), state.git(session)];
+    folders.iter().map(|folder| files::remove_tree(folder)).fold(Ok(()), Result::and)
 }
 
 /// The project's instructions for agents, as file name and text.

@@ -12,3 +12,4 @@ pub mod session;
 pub mod store;
 pub mod supervisor;
 mod temporary;
+pub mod workers;

@@ -20,7 +20,7 @@ use crate::files::off_thread;
 use crate::messages::registry::{CreateSession, LoadSession};
 use crate::messages::session::ForSession;
 use crate::messages::{Ask, Core, Duty};
-use crate::records::{AgentId, Idempotency, Session, SessionId};
+use crate::records::{AgentId, Idempotency, Session, SessionId, WorkspaceKind};
 use crate::store::{Created, sessions};
 use crate::traces::Place;
 use crate::{git, workspace};
@@ -159,6 +159,11 @@ async fn create(core: Core, CreateSession { caller, request, idempotency }: Crea
             true => workspace::private(&id, &state),
             false => workspace::choose(&id, request.workspace_path.as_deref(), agent, &config, &state)?,
         };
+        let worker = config.workers.place(request.worker, agent, &caller)?;
+        if worker.is_some() && workspace.kind == WorkspaceKind::InPlace {
+            let problem = Code::WorkspaceRefused.because("a worker cannot use a folder of the gateway's in place");
+            return Err(problem.hint("Give a `repository`, or use an agent with no `worker`."));
+        }
         let session = Session {
             id,
             agent: agent_id,
@@ -168,6 +173,7 @@ async fn create(core: Core, CreateSession { caller, request, idempotency }: Crea
             parent: None,
             sandbox_required: caller.requires_sandbox(),
             temporary: request.temporary,
+            worker,
             created_by: caller.id,
             created_at: Timestamp::now(),
         };

@@ -41,6 +41,9 @@ pub struct SessionFlags {
     /// The branch to start from [default: the repository's own]
     #[arg(long, value_name = "BRANCH", requires = "repo")]
     base: Option<String>,
+    /// Run commands and file tools on this worker profile, in a checkout or an empty folder
+    #[arg(long, value_name = "NAME", conflicts_with = "session")]
+    worker: Option<String>,
 }
 
 impl SessionFlags {
@@ -49,7 +52,8 @@ impl SessionFlags {
         if let Some(id) = &self.session {
             return Ok(id.as_str().into());
         }
-        let here = (!self.scratch && self.repo.is_none() && client.is_local()).then(std::env::current_dir).transpose();
+        let is_here = !self.scratch && self.repo.is_none() && self.worker.is_none() && client.is_local();
+        let here = is_here.then(std::env::current_dir).transpose();
         let request = NewSession {
             agent: self.agent.as_deref().map(Into::into),
             model: self.model.name(),
@@ -57,6 +61,7 @@ impl SessionFlags {
             repository: self.repo.clone(),
             base: self.base.clone(),
             workspace_path: here.or_problem(Code::WorkspaceRefused, "cannot find the current folder")?,
+            worker: self.worker.clone(),
             temporary: false,
         };
         let _progress = self.repo.as_ref().map(|repository| {

@@ -21,6 +21,7 @@ mod serve;
 mod sessions;
 mod signals;
 mod users;
+mod worker;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -114,6 +115,8 @@ enum Command {
     /// Manage the Copilot runtime
     #[command(subcommand)]
     Runtime(RuntimeCommand),
+    /// Run one session's tools for a gateway, which starts this through a worker profile
+    Worker(worker::Worker),
     /// The process in which the service runs one script of `run_code`
     #[command(hide = true)]
     Script,
@@ -166,7 +169,7 @@ enum RuntimeCommand {
 
 pub fn main() -> ExitCode {
     let Cli { command, local } = Cli::parse();
-    logging::start(if matches!(command, Command::Serve(_)) {
+    logging::start(if matches!(command, Command::Serve(_) | Command::Worker(_)) {
         "info,actix_server=warn"
     } else {
         "off,hangar::config=warn,hangar::tools::mcp=warn,hangar::tools::hooks=warn"
@@ -178,6 +181,7 @@ pub fn main() -> ExitCode {
             Command::Console => console::execute(&local).await,
             Command::Run(run) => run.execute(&local).await,
             Command::Health => health::execute(&local).await,
+            Command::Worker(worker) => worker.execute().await,
             Command::Script => {
                 crate::tools::code_mode::engine::main();
                 Ok(ExitCode::SUCCESS)

@@ -36,6 +36,8 @@ pub struct AgentSettings {
     pub workspace: Option<PathBuf>,
     /// What its sessions may open, as `owner/name` with `*`. Where it is unset, only full writers may open any.
     pub repositories: Option<Vec<String>>,
+    /// The key of `workers.profiles` that its new sessions are placed on.
+    pub worker: Option<String>,
     /// The runtime's state. No two agents share one.
     pub copilot_home: Option<PathBuf>,
     /// Uses the login that the Copilot CLI keeps.

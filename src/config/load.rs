@@ -87,6 +87,7 @@ impl Config {
         self.check_github()?;
         self.check_sandboxes()?;
         self.check_allowances()?;
+        self.check_workers()?;
         let mut homes = HashMap::new();
         for id in self.agents.ids() {
             let key = format!("agents.entries.{id}");

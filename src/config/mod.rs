@@ -28,6 +28,7 @@ mod tools;
 mod tuning;
 mod turn_provider;
 mod web;
+mod workers;
 
 use std::path::PathBuf;
 
@@ -55,6 +56,7 @@ pub use sandbox::{Blueprint, InSandbox, Mount, SandboxSettings, SandboxTools};
 pub use state_dir::{StateDir, StateLock};
 pub use tools::{Profile, ToolSettings};
 pub use web::WebSettings;
+pub use workers::{WorkerProfile, Workers};
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
@@ -79,6 +81,8 @@ pub struct Config {
     pub budgets: Budgets,
     /// How long idle sessions and unused mirrors are kept.
     pub retention: Retention,
+    /// Other machines, on which a session's commands and file tools can run.
+    pub workers: Workers,
     /// The file that these settings came from.
     #[serde(skip)]
     pub source: Option<PathBuf>,
@@ -99,6 +103,7 @@ impl Config {
                 || url::Url::parse(value.expose()).is_ok_and(|url| url.has_host() && url.password().is_none())
         };
         let values = self.variables.values().chain(self.runtime.env.values()).chain(self.extension_values());
+        let values = values.chain(self.workers.profiles.values().flat_map(|profile| profile.env.values()));
         let providers = providers.chain(&self.gateway.control_ui.github.token);
         providers.chain(values.filter(move |value| !is_place(value))).chain(self.signing_secrets())
     }

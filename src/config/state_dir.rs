@@ -156,6 +156,11 @@ impl StateDir {
         self.0.join("git").join(id.as_str())
     }
 
+    /// Holds each session's changes from its worker until they are in place, so it is on the workspaces' volume.
+    pub fn incoming(&self) -> PathBuf {
+        self.0.join("workspaces").join(".incoming")
+    }
+
     pub fn workspace(&self, id: &SessionId) -> PathBuf {
         self.0.join("workspaces").join(id.as_str())
     }

@@ -74,6 +74,15 @@ catalogue! {
     AnswerUnusable 422 "Unusable answer" "Answer with a choice's number or label, or abort the turn.";
     ToolLoop 422 "The model was looping" "Read the transcript for what was in its way, and send a prompt that gets round it.";
 
+    // Workers
+    WorkerProfileUnknown 422 "Unknown worker profile" "Name a profile from `workers.profiles`.";
+    WorkerNotStarted 502 "The worker did not start" "Check the profile's launcher, and that the worker can reach `workers.gatewayUrl`.";
+    WorkerRefused 401 "Worker refused" "A worker's credential works once. The gateway starts another worker when it needs one.";
+    WorkerLost 502 "The worker was lost" "The workspace is as it was last accepted. Send another turn, which gets a new worker.";
+    WorkerFailed 502 "The worker could not do it" "Put right what the detail names, and try again.";
+    WorkerChangesRefused 422 "The worker's changes were refused" "Nothing was applied, and the worker keeps them until it is idle. In another turn, remove what the detail names or add it to .gitignore.";
+    WorkerBusy 409 "The worker has the files" "Try again when the turn has ended.";
+
     // The runtime
     CopilotSdkMissing 503 "No Copilot runtime" "Run `hangar runtime install`, or set HANGAR_RUNTIME_PATH.";
     CopilotProtocolMismatch 503 "Unsupported Copilot runtime" "Run `hangar runtime install`, and unset HANGAR_RUNTIME_PATH and `runtime.path`.";

@@ -57,14 +57,9 @@ impl Repo {
         let read = target.admit(lfs::filter(read)).set("lfs.storage", self.mirror.0.join("lfs"));
         read.failing_as(Code::GitFailed).run().await?;
 
-        let url = origin.url.replace('\\', "\\\\").replace('"', "\\\"");
+        let config = settings_for_agent(&origin.url);
         self.in_checkout(move |repo, dot_git| {
             let Checkout { branch, base, base_commit, .. } = &*repo.checkout;
-            let config = format!(
-                "[core]\n\trepositoryformatversion = 0\n\tfilemode = true\n\tlogallrefupdates = true\n\
-                 [remote \"origin\"]\n\turl = \"{url}\"\n\tfetch = +refs/heads/*:refs/remotes/origin/*\n{}",
-                lfs::settings_for_agent()
-            );
             dot_git.write("config", config.as_bytes())?;
             dot_git.write(ALTERNATES, repo.mirror.as_alternate().as_bytes())?;
             repo.mirror.shallow().map_or(Ok(()), |shallow| dot_git.write("shallow", &shallow))?;
@@ -94,6 +89,21 @@ impl Repo {
         let ask = Git::new(&folder.join(".git"), ["config", "--get", "remote.origin.url"]).work_tree(folder);
         Ok(ask.answer().await?.map(|url| String::from_utf8_lossy(&url).trim().to_owned()))
     }
+}
+
+/// The `config` of the repository that an agent works in.
+pub(super) fn settings_for_agent(origin: &str) -> String {
+    format!(
+        "[core]\n\trepositoryformatversion = 0\n\tfilemode = true\n\tlogallrefupdates = true\n\
+         [remote \"origin\"]\n\turl = {}\n\tfetch = +refs/heads/*:refs/remotes/origin/*\n{}",
+        quoted(origin),
+        lfs::settings_for_agent()
+    )
+}
+
+/// As a value in a `config`.
+pub(super) fn quoted(text: &str) -> String {
+    format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""))
 }
 
 /// Git's rules for the name of a branch.

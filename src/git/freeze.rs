@@ -6,7 +6,7 @@ use std::{fs, io};
 
 use super::parse::{self, Difference, FileName, SUBMODULE};
 use super::untrusted::DotGit;
-use super::{Repo, locks::Held};
+use super::{Landmark, Repo, locks::Held};
 use crate::error::{Code, OrProblem, Result};
 use crate::files::off_thread;
 use crate::records::{Frozen, ObjectId};
@@ -33,7 +33,8 @@ impl Repo {
     pub(super) async fn snapshot(&self, held: &Held) -> Result<Frozen> {
         let head = self.take_head(held).await?;
         self.stage().await?;
-        Ok(Frozen { head, tree: self.git_on_files(["write-tree"]).id().await? })
+        let tree = self.git_on_files(["write-tree"]).id().await?;
+        Ok(Frozen { head, tree, builds_on: self.recall(Landmark::BuildsOn).await })
     }
 
     /// Leaves Hangar's index at the checkout's last commit.

@@ -10,6 +10,7 @@ mod changes;
 mod command;
 mod create;
 mod freeze;
+mod handover;
 mod history;
 mod lfs;
 mod locks;
@@ -17,6 +18,7 @@ mod mirror;
 mod parse;
 mod push;
 mod remote;
+mod replica;
 mod scan;
 mod sync;
 mod untrusted;
@@ -27,11 +29,13 @@ use std::sync::Arc;
 pub use self::borrowing::remove_unused_mirrors;
 pub use self::changes::Span;
 use self::command::Git;
+pub use self::handover::Handover;
 pub use self::history::{NewCommit, Person, Proposal};
 use self::mirror::Mirror;
 pub use self::parse::{Entry, FileName};
 pub use self::push::Pushed;
 pub use self::remote::Remote;
+pub use self::replica::{Replica, Upstream};
 use self::untrusted::DotGit;
 pub use self::{create::Origin, create::is_branch_name, untrusted::is_checkout};
 use crate::config::StateDir;
@@ -58,6 +62,8 @@ enum Landmark {
     LastPublished,
     /// A commit that Hangar pushed, and that the checkout's branch did not move to.
     LeftBehind,
+    /// A commit that a worker says the files descend from.
+    BuildsOn,
 }
 
 impl Repo {
@@ -91,7 +97,7 @@ impl Repo {
     }
 
     /// Gives one task the index. A lock file that is there by then was left by a crash.
-    async fn lock(&self) -> locks::Held {
+    pub async fn lock(&self) -> locks::Held {
         let held = locks::hold(&self.own).await;
         tokio::fs::remove_file(self.own.join("index.lock")).await.ok();
         held

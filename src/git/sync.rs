@@ -8,8 +8,12 @@ use crate::records::{Checkout, ObjectId, Observed, Synced};
 impl Repo {
     pub async fn sync(&self, origin: &Remote, target: &Remote) -> Result<Synced> {
         let Checkout { base, branch, .. } = &*self.checkout;
-        let Observed { base: base_tip, branch: published } = self.observe(origin, target).await?;
+        let observed = self.observe(origin, target).await?;
         let held = self.lock().await;
+        if let Some(commit) = self.recall(Landmark::BuildsOn).await {
+            self.follow(&commit, &observed, &held).await?;
+        }
+        let Observed { base: base_tip, branch: published } = observed;
         let head = self.take_head(&held).await?;
         self.remember(Landmark::LastBase, &base_tip).await?;
         self.lend(&base_tip, &head, base).await?;

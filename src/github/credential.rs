@@ -25,6 +25,7 @@ pub struct Pinned {
 }
 
 /// What a command is launched with.
+#[derive(Clone)]
 pub struct Credential {
     pub token: Token,
     /// None for the native identity.

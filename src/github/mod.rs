@@ -11,7 +11,7 @@ mod memo;
 mod native;
 mod oauth;
 mod previews;
-mod profile;
+pub mod profile;
 pub mod pulls;
 mod refresh;
 pub mod repositories;

@@ -7,6 +7,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
+use crate::config::GithubHost;
 use crate::error::{Code, Result};
 use crate::files;
 use crate::secret::Secret;
@@ -20,31 +21,40 @@ pub fn is_token(text: &str) -> bool {
 }
 
 pub fn write(folder: &Path, login: &str, token: &Secret) -> Result<()> {
+    write_for(folder, &GithubHost::default(), login, token)
+}
+
+pub fn write_for(folder: &Path, host: &GithubHost, login: &str, token: &Secret) -> Result<()> {
     if !is_token(token.expose()) {
         return Err(Code::GithubRefused.because("GitHub gave something that is not a token"));
     }
     files::create_private_dir(folder)?;
     // Without a version, some releases of `gh` try to rewrite the profile.
     files::replace_private_file(&folder.join(SETTINGS), b"version: \"1\"\n")?;
-    files::replace_private_file(&folder.join(HOSTS), hosts(login, token.expose()).as_bytes())
+    files::replace_private_file(&folder.join(HOSTS), hosts(host.as_str(), login, token.expose()).as_bytes())
 }
 
-fn hosts(login: &str, token: &str) -> String {
+fn hosts(host: &str, login: &str, token: &str) -> String {
     let login = Value::from(login);
     format!(
-        "github.com:\n  user: {login}\n  oauth_token: {token}\n  git_protocol: https\n  users:\n    {login}:\n      oauth_token: {token}\n"
+        "{host}:\n  user: {login}\n  oauth_token: {token}\n  git_protocol: https\n  users:\n    {login}:\n      oauth_token: {token}\n"
     )
 }
 
-/// The token, if the profile is whole and nobody else can read or change it.
 pub fn read(folder: &Path) -> Result<Secret> {
+    read_for(folder, &GithubHost::default())
+}
+
+/// The token, if the profile is whole and nobody else can read or change it.
+pub fn read_for(folder: &Path, host: &GithubHost) -> Result<Secret> {
+    let host = host.as_str();
     let checked = || {
         check(folder, "its folder", fs::Metadata::is_dir)?;
         for name in [HOSTS, SETTINGS] {
             check(&folder.join(name), name, |file| file.is_file() && file.len() <= MOST_BYTES)?;
         }
         let text = files::read_text(&folder.join(HOSTS)).map_err(|error| format!("cannot read {HOSTS}: {error}"))?;
-        token_in(&text).map(Secret::new).ok_or_else(|| format!("{HOSTS} is corrupt, or has no token for github.com"))
+        token_in(&text, host).map(Secret::new).ok_or_else(|| format!("{HOSTS} is corrupt, or has no token for {host}"))
     };
     checked().map_err(|why| Code::GithubIdentityUnavailable.because(format!("the GitHub profile is unusable: {why}")))
 }
@@ -62,13 +72,13 @@ fn check(path: &Path, name: &str, is_right_kind: impl Fn(&fs::Metadata) -> bool)
 }
 
 /// Reads the part of YAML that `gh` writes: nested maps, a key to a line.
-fn token_in(text: &str) -> Option<&str> {
+fn token_in<'a>(text: &'a str, host: &str) -> Option<&'a str> {
     let (mut in_host, mut depth, mut token) = (false, None, None);
     for line in text.lines().filter(|line| !line.trim().is_empty() && !line.trim_start().starts_with('#')) {
         let (key, value) = line.split_once(':')?;
         let indent = key.len() - key.trim_start().len();
         if indent == 0 {
-            in_host = line.trim_end() == "github.com:";
+            in_host = line.trim_end().strip_suffix(':') == Some(host);
         } else if in_host && indent == *depth.get_or_insert(indent) && key.trim() == "oauth_token" {
             token = Some(value.trim().trim_matches(['"', '\'']));
         }
@@ -93,11 +103,15 @@ pub fn remove_retired(profiles: &Path, is_used: impl Fn(&str) -> bool) {
 mod tests {
     use super::*;
 
+    fn token_in(text: &str) -> Option<&str> {
+        super::token_in(text, "github.com")
+    }
+
     proptest::proptest! {
         #![proptest_config(crate::seeded())]
         #[test]
         fn the_token_is_read_back_whatever_the_login(login in "(?s).{0,12}", token in "[a-z_.-]{1,20}") {
-            let text = hosts(&login, &token);
+            let text = hosts("github.com", &login, &token);
             assert_eq!(token_in(&text), Some(&*token));
             assert_eq!(token_in(&text.replace('\n', "\r\n")), Some(&*token));
             assert_eq!(token_in(&text.replacen("github.com", "other.test", 1)), None);

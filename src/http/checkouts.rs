@@ -16,6 +16,7 @@ use crate::error::{Code, Result};
 use crate::git::{Repo, Span};
 use crate::records::{ChangedFile, Changes, Frozen, PageSize, SessionId, Synced};
 use crate::secret::{Secret, digest};
+use crate::store::turns;
 
 pub fn routes(config: &mut ServiceConfig) {
     config.service(list_changes).service(get_diff).service(sync_checkout);
@@ -24,7 +25,7 @@ pub fn routes(config: &mut ServiceConfig) {
 /// A reader may see only the spans that Hangar listed: other ids would open the whole repository and its history.
 static SNAPSHOT_KEY: LazyLock<Secret> = LazyLock::new(|| Secret::generate(""));
 
-fn snapshot_of(session: &SessionId, Span { since, frozen: Frozen { head, tree } }: &Span) -> String {
+fn snapshot_of(session: &SessionId, Span { since, frozen: Frozen { head, tree, .. } }: &Span) -> String {
     let ids = format!("{since}.{head}.{tree}");
     format!("{ids}.{}", digest([session.as_str(), &ids, SNAPSHOT_KEY.expose()]))
 }
@@ -39,7 +40,9 @@ impl Moment {
     async fn span(&self, session: &SessionId, repo: &Repo) -> Result<Span> {
         let Some(snapshot) = &self.snapshot else { return repo.span().await };
         let mut ids = snapshot.split('.').map_while(|id| id.parse().ok());
-        let mut read = || Some(Span { since: ids.next()?, frozen: Frozen { head: ids.next()?, tree: ids.next()? } });
+        let mut read = || {
+            Some(Span { since: ids.next()?, frozen: Frozen { head: ids.next()?, tree: ids.next()?, builds_on: None } })
+        };
         let unknown = || Code::NotFound.because("there is no such snapshot").hint("List the changes again.");
         read()
             .filter(|span| snapshot_of(session, span).as_bytes().ct_eq(snapshot.as_bytes()).into())
@@ -113,5 +116,11 @@ async fn get_diff(
 #[post("/v1/sessions/{id}/sync")]
 async fn sync_checkout(who: Allowed<to::Write>, app: Hangar, id: Path<SessionId>) -> Result<Json<Synced>> {
     let session = who.writable(&app, &id).await?.session;
+    let id = session.id.clone();
+    // What the worker then sent back could undo part of what was fetched.
+    if session.worker.is_some() && app.core.db.read(move |connection| turns::running(connection, &id)).await?.is_some()
+    {
+        return Err(Code::WorkerBusy.because("a turn is running on the session's worker"));
+    }
     checkouts::sync(&app.core.github, &app.core.state, &session).await.map(Json)
 }

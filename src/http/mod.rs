@@ -26,6 +26,7 @@ mod transcript;
 mod turns;
 mod usage;
 mod users;
+mod workers;
 
 use std::net::TcpListener;
 use std::sync::Arc;
@@ -45,6 +46,7 @@ use crate::messages::pool::PoolMailbox;
 use crate::messages::publisher::PublisherMailbox;
 use crate::messages::registry::RegistryMailbox;
 use crate::messages::supervisor::Tree;
+use crate::messages::workers::WorkersMailbox;
 
 /// The service, as the handlers see it.
 pub struct App {
@@ -54,6 +56,7 @@ pub struct App {
     pub broker: Arc<dyn BrokerMailbox>,
     pub publisher: Arc<dyn PublisherMailbox>,
     pub pool: Arc<dyn PoolMailbox>,
+    pub workers: Arc<dyn WorkersMailbox>,
     pub tree: Arc<dyn Tree>,
     pub owner: OwnerToken,
     /// Opens `/metrics`, and nothing else.
@@ -89,6 +92,7 @@ pub fn server(app: App, listener: TcpListener) -> std::io::Result<Server> {
             .configure(request::explain_bad_input)
             .configure(openapi::routes)
             .configure(console::routes)
+            .configure(workers::routes)
             .into_utoipa_app()
             .configure(routes)
             .into_app()

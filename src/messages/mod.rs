@@ -12,6 +12,7 @@ pub mod registry;
 pub mod session;
 pub mod store;
 pub mod supervisor;
+pub mod workers;
 
 pub(crate) use mailbox::mailbox;
 pub use mailbox::{Accepts, Ask, Reply};

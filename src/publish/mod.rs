@@ -17,6 +17,7 @@ use crate::messages::Core;
 use crate::metrics::METRICS;
 use crate::records::{Publication, PublicationStatus, PublishStep, Session};
 use crate::store::{publications, sessions};
+use crate::workers;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 /// The pauses double, so these span about four minutes.
@@ -48,7 +49,11 @@ impl Patience {
 
 /// Stores the head and the tree that every later step uses. The caller sees to it that no turn is running.
 pub async fn freeze(core: &Core, mut publication: Publication) {
-    let frozen = async { Repo::of(&session_of(core, &publication).await?, &core.state)?.freeze().await };
+    let frozen = async {
+        let session = session_of(core, &publication).await?;
+        workers::settle(&session, &core.state).await?;
+        Repo::of(&session, &core.state)?.freeze().await
+    };
     match frozen.await {
         Ok(frozen) => {
             (publication.notes.frozen, publication.step) = (Some(frozen), Some(PublishStep::Check));

@@ -81,7 +81,8 @@ impl Attempt<'_> {
             Ok((publications::committed(connection, &it.session_id)?, publications::prompters(connection, &it)?))
         });
         let (earlier, prompters) = history.await?;
-        let frozen = self.on_top_of(&earlier)?;
+        let frozen = self.repo.on_top_of_worker(settled(&self.it.notes.frozen)?.clone(), &observed).await?;
+        let frozen = self.on_top_of(frozen, &earlier)?;
         let left_behind = self.left_behind(&earlier, &frozen, &observed).await?;
         if left_behind.is_none() {
             self.repo.check_ancestry(&frozen, &observed).await?;
@@ -117,8 +118,7 @@ impl Attempt<'_> {
     }
 
     /// Work that was frozen while an earlier publication was under way goes on top of that one's commit.
-    fn on_top_of(&self, earlier: &[Publication]) -> Result<Frozen> {
-        let mut frozen = settled(&self.it.notes.frozen)?.clone();
+    fn on_top_of(&self, mut frozen: Frozen, earlier: &[Publication]) -> Result<Frozen> {
         for earlier in earlier.iter().filter(|it| it.notes.pushed && it.finished_at >= Some(self.it.created_at)) {
             if settled(&earlier.notes.frozen)?.head == frozen.head {
                 frozen.head = settled(&earlier.result.head_commit)?.clone();

@@ -70,6 +70,9 @@ pub struct Checkout {
 pub struct Frozen {
     pub head: ObjectId,
     pub tree: ObjectId,
+    /// A commit that the files descend from, by their worker's word.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub builds_on: Option<ObjectId>,
 }
 
 /// The remote's branches at one moment.

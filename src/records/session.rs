@@ -27,6 +27,9 @@ pub struct Session {
     /// It is due to be deleted by itself.
     #[serde(default)]
     pub temporary: bool,
+    /// The worker profile that its tools run on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worker: Option<String>,
     pub created_by: UserId,
     #[schema(value_type = String, format = DateTime)]
     pub created_at: Timestamp,
@@ -69,6 +72,9 @@ pub struct NewSession {
     /// An absolute path on the server, used in place. For administrators.
     #[schema(value_type = Option<String>)]
     pub workspace_path: Option<PathBuf>,
+    /// A key of `workers.profiles`: the session's commands and file tools run there. By default, the agent's `worker`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worker: Option<String>,
     /// Deletes the session once it has been idle for `limits.temporarySessionSeconds`, unless it has a second turn, a
     /// publication or files that exist nowhere else.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]

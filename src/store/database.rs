@@ -28,6 +28,7 @@ pub(super) const MIGRATIONS: &[M] = &[
     M::up(include_str!("../../migrations/008_temporary_sessions.sql")),
     M::up(include_str!("../../migrations/009_console.sql")),
     M::up(include_str!("../../migrations/010_traces.sql")),
+    M::up(include_str!("../../migrations/011_workers.sql")),
 ];
 
 const READERS: usize = 8;

@@ -24,6 +24,7 @@ pub mod turns;
 pub mod usage;
 pub mod users;
 pub mod waits;
+pub mod workers;
 mod writer;
 
 pub use database::{Readers, open};

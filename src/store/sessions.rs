@@ -28,6 +28,7 @@ pub(super) fn read(row: &Row) -> rusqlite::Result<Session> {
         parent: parent(row)?,
         sandbox_required: row.get("sandbox_required")?,
         temporary: row.get("is_temporary")?,
+        worker: row.get("worker")?,
         created_by: row.get("created_by")?,
         created_at: row.get::<_, Time>("created_at")?.0,
     })
@@ -68,13 +69,24 @@ pub fn create(tx: &mut Tx, session: &Session, request: Option<&Idempotency>) -> 
     if let Some(earlier) = made_by(tx, &session.created_by, request)? {
         return Ok(Created::Earlier(earlier));
     }
-    let Session { id, agent, model, title, workspace, parent, sandbox_required, temporary, created_by, created_at } =
-        session;
+    let Session {
+        id,
+        agent,
+        model,
+        title,
+        workspace,
+        parent,
+        sandbox_required,
+        temporary,
+        worker,
+        created_by,
+        created_at,
+    } = session;
     let parent = parent.as_ref().map(|parent| (&parent.session_id, &parent.turn_id)).unzip();
     tx.run(
         "INSERT INTO sessions (id, agent, model, title, workspace_kind, workspace_path, created_by, created_at,
-                               parent_session_id, parent_turn_id, sandbox_required, checkout, is_temporary)
-         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                               parent_session_id, parent_turn_id, sandbox_required, checkout, is_temporary, worker)
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         (
             id,
             agent,
@@ -89,6 +101,7 @@ pub fn create(tx: &mut Tx, session: &Session, request: Option<&Idempotency>) -> 
             sandbox_required,
             workspace.checkout.as_ref().map(Json),
             temporary,
+            worker,
         ),
     )?;
     key(created_by, request).spend(tx, id, Some(id))?;

@@ -13,6 +13,7 @@ use crate::github::{Github, Pinned};
 use crate::net::GuardedClient;
 use crate::records::{Session, ToolCall, TurnId};
 use crate::secret::Secrets;
+use crate::workers::Seat;
 
 #[derive(Clone)]
 pub struct TurnContext {
@@ -28,6 +29,8 @@ pub struct TurnContext {
     pub sandboxes: Sandboxes,
     /// The GitHub identity that the agent had when this turn began.
     pub identity: Pinned,
+    /// Where its commands and file tools run, if not on the gateway.
+    pub worker: Option<Arc<Seat>>,
     /// The gate masks these in every result. A tool that cuts its output short masks it first.
     pub secrets: Secrets,
 }

@@ -159,7 +159,9 @@ impl Tool for Exec {
         let github = github_identity::for_command(turn, standing).await?;
         let hold = github.as_ref().map(|credential| credential.hold.clone());
         let variables = match Placement::of(turn) {
-            Placement::Sandbox => turn.agent().setting(|agent| &agent.sandbox.env),
+            Placement::Sandbox | Placement::Worker { is_sandbox: true } => {
+                turn.agent().setting(|agent| &agent.sandbox.env)
+            }
             _ => turn.setting(|tools| &tools.exec.env),
         };
         let mut variables = variables.cloned().unwrap_or_default();

@@ -220,7 +220,10 @@ impl TurnGate {
         // An approval may have taken hours.
         let (turn, shown) = (self.present(tool)?, self.masked(&call));
         let _running = self.host.begin(&shown, tool.spec()).await?;
-        let result = tool.run(&Call { turn: &turn, id: &call.call_id, approved, gate: self }, call.arguments).await;
+        let mut result = tool.run(&Call { turn: &turn, id: &call.call_id, approved, gate: self }, call.arguments).await;
+        if let Some(seat) = turn.worker.as_ref().filter(|_| matches!(tool.spec().group, Group::Fs | Group::Runtime)) {
+            result = seat.note_call(tool.spec().has_effects()).map_err(ToolError::from).and(result);
+        }
         self.host.end(&shown, outcome(&result));
         hooks::observe(&turn, HookEvent::AfterToolCall, || {
             let (key, text) =

@@ -16,6 +16,7 @@ pub(super) fn may_hold_token(turn: &TurnContext) -> bool {
     let is_opted_in = || turn.agent().blueprint().is_some_and(|blueprint| blueprint.admits_github);
     match Placement::of(turn) {
         Placement::Sandbox => is_opted_in() && turn.identity.is_agents_own(&turn.config),
+        Placement::Worker { .. } => turn.worker.as_ref().is_some_and(|seat| seat.has_identity()),
         _ => turn.sender.has(Scope::Write),
     }
 }
@@ -27,6 +28,9 @@ pub(super) async fn for_command(turn: &TurnContext, standing: Standing) -> Resul
         return Ok(None);
     }
     let is_bound = standing == Standing::Permitted && may_hold_token(turn);
+    if let Some(seat) = &turn.worker {
+        return Ok(seat.credential().await?.filter(|_| is_bound));
+    }
     match is_bound || turn.identity.is_managed() {
         true => Ok(turn.identity.credential().await?.filter(|_| is_bound)),
         false => Ok(None),

@@ -34,6 +34,6 @@ mod web_fetch;
 
 pub use catalogue::Toolbox;
 pub use context::{Call, Gate, TurnContext};
-pub use fs::open_in_workspace;
+pub use fs::{Viewer, open_in_workspace, run_file_tool};
 pub use gate::TurnGate;
 pub use tool::*;

@@ -7,6 +7,7 @@ use super::{ToolError, TurnContext};
 use crate::config::{LiveConfig, StateDir};
 use crate::exec::{Host, Launcher, Sandbox};
 use crate::records::SandboxScope;
+use crate::workers::OnWorker;
 
 const NOWHERE: &str =
     "Commands here need a sandbox, and none is set up. Use the file tools, and say what you could not run.";
@@ -15,6 +16,10 @@ const NOWHERE: &str =
 pub enum Placement {
     Host,
     Sandbox,
+    /// Its file tools run there too.
+    Worker {
+        is_sandbox: bool,
+    },
     /// Nothing of the turn may run on the host, and there is nowhere else.
     Refused,
 }
@@ -22,6 +27,7 @@ pub enum Placement {
 impl Placement {
     pub fn of(turn: &TurnContext) -> Self {
         match turn.requires_sandbox() || turn.agent().sandboxes_all() {
+            is_sandbox if turn.worker.is_some() => Self::Worker { is_sandbox },
             true if turn.agent().blueprint().is_some() => Self::Sandbox,
             true => Self::Refused,
             false => Self::Host,
@@ -30,7 +36,7 @@ impl Placement {
 
     /// Whether the turn keeps to the tools that reach neither the network nor another session.
     pub fn narrows_tools(self) -> bool {
-        self != Self::Host
+        !matches!(self, Self::Host | Self::Worker { is_sandbox: false })
     }
 }
 
@@ -51,6 +57,7 @@ impl Launchers {
             Placement::Host if turn.setting(|tools| &tools.exec.confine) == Some(&false) => Ok(self.unconfined.clone()),
             Placement::Host => Ok(self.confined.clone()),
             Placement::Sandbox => Ok(Rc::new(sandbox(turn).ok_or(NOWHERE)?)),
+            Placement::Worker { .. } => Ok(Rc::new(OnWorker::new(turn.worker.clone().ok_or(NOWHERE)?))),
             Placement::Refused => Err(NOWHERE.into()),
         }
     }

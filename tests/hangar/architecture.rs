@@ -8,13 +8,14 @@ use strum::VariantArray;
 
 /// A module may use its own layer and those before it.
 const LAYERS: &[&[&str]] = &[
-    &["error", "secret", "signature", "metrics", "traces", "files", "child", "records", "vault"],
+    &["error", "secret", "signature", "metrics", "traces", "files", "beneath", "child", "records", "vault"],
     &["config", "access"],
     &["net", "streams", "workspace"],
     &["store", "copilot", "exec", "github"],
     &["git"],
-    &["checkouts", "checkup", "backup"],
+    &["checkouts", "workers", "checkup", "backup"],
     &["tools"],
+    &["worker_process"],
     &["messages"],
     &["publish"],
     &["http"],

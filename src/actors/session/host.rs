@@ -83,6 +83,7 @@ impl TurnHost {
 
     async fn ask_person(&self, wait: NewWait) -> Result<Option<Wait>> {
         let _turn_to_ask = self.asking.lock().await;
+        self.save_seat().await;
         let opened = self.services.core.db.write(move |tx| match &wait.rule {
             Some(rule) if rules::covers(tx, &rule.scope, Some(&wait.turn.session_id))? => Ok(None),
             _ => waits::open(tx, &wait).map(Some),
@@ -134,6 +135,7 @@ impl Host for TurnHost {
     ) -> Result<Wait> {
         let TurnContext { config, state, session, sender, .. } = self.context.clone();
         config.limits.check_prompt(&task)?;
+        self.save_seat().await;
         let (id, parent, call) = (SessionId::generate(), self.turn.reference(), call.clone());
         let mut child = Session {
             workspace: workspace::private(&id, &state),

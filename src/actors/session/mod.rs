@@ -14,6 +14,7 @@ mod occupancy;
 mod plan;
 mod publishing;
 mod scribe;
+mod seating;
 mod side_question;
 mod slots;
 mod spans;
@@ -42,6 +43,7 @@ use crate::messages::pool::PoolMailbox;
 use crate::messages::publisher::PublisherMailbox;
 use crate::messages::registry::RegistryMailbox;
 use crate::messages::session::{AbortTurn, Compact, SubmitTurn};
+use crate::messages::workers::WorkersMailbox;
 use crate::records::{NewTurn, Payer, SessionId, Turn, TurnKind, TurnMode};
 use crate::store::turns::{self, Submission};
 use crate::store::{Created, usage};
@@ -53,6 +55,7 @@ pub struct Services {
     pub core: Core,
     pub mirror: Arc<dyn MirrorMailbox>,
     pub pool: Arc<dyn PoolMailbox>,
+    pub workers: Arc<dyn WorkersMailbox>,
     pub broker: Arc<dyn BrokerMailbox>,
     pub publisher: Arc<dyn PublisherMailbox>,
     /// Set once the registry, which owns all this, has an address.

@@ -76,7 +76,11 @@ impl Publishing for TurnHost {
     }
 
     async fn sync(&self) -> Result<Synced> {
-        checkouts::sync(&self.context.github, &self.context.state, &self.context.session).await
+        let TurnContext { github, state, session, worker, .. } = &self.context;
+        let Some(seat) = worker else { return checkouts::sync(github, state, session).await };
+        seat.reconcile().await?;
+        let synced = checkouts::sync(github, state, session).await;
+        seat.refresh().await.and(synced)
     }
 
     async fn published(&self, child: Option<SessionId>) -> Result<Publication> {

@@ -11,7 +11,7 @@ use super::host::TurnHost;
 use super::plan::Plan;
 use super::scribe::Scribe;
 use super::slots::Slot;
-use super::{SessionActor, choices};
+use super::{SessionActor, choices, seating};
 use crate::config::HookEvent;
 use crate::copilot::prompt;
 use crate::error::{Code, Problem, Result};
@@ -46,7 +46,9 @@ pub async fn run(actor: &SessionActor, claim: &Claim, slot: Option<Slot>, change
             Ending::Interrupted(Code::TurnInterrupted.because("Hangar shut down, and the turn outlasted `limits.shutdownGraceSeconds`"))
         }
         result = converse(actor, claim, &host, &mut scribe, &mut background) => result.map_or_else(ending_for, |()| Ending::Completed),
+        never = host.keep_seat() => match never {},
     };
+    let ending = host.leave_seat(ending).await;
     // The host has the slot, which shutdown waits for, until the end is stored.
     let more = end(actor, scribe, ending, Some(&host.context)).await;
     let Some(background) = background else { return more };
@@ -67,7 +69,9 @@ pub fn context(actor: &SessionActor, Claim { turn, session, sender, .. }: &Claim
     let agent = config.agents.get(&session.agent)?;
     let sender = sender.clone()?;
     sender.write_in(session.clone())?;
+    let identity = core.github.pin(&session.agent);
     Ok(TurnContext {
+        worker: seating::seat(&actor.services, &config, session, &sender, &identity)?,
         sender,
         session: session.clone(),
         turn_id: turn.id.clone(),
@@ -77,7 +81,7 @@ pub fn context(actor: &SessionActor, Claim { turn, session, sender, .. }: &Claim
         client: core.client.clone(),
         github: core.github.clone(),
         sandboxes: core.sandboxes.clone(),
-        identity: core.github.pin(&session.agent),
+        identity,
         secrets: core.secrets.clone(),
     })
 }

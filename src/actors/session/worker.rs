@@ -10,6 +10,7 @@ use crate::error::{Code, Result};
 use crate::files::{self, off_thread};
 use crate::messages::Ask;
 use crate::messages::pool::Unload;
+use crate::messages::workers::DismissWorker;
 use crate::records::{Ending, Session};
 use crate::store::turns::{self, Work};
 use crate::store::{bindings, sessions};
@@ -53,7 +54,7 @@ impl SessionActor {
                     true
                 }
                 Work::Delete(session) => {
-                    self.remove(session).await;
+                    self.remove(*session).await;
                     false
                 }
                 Work::NeedsSlot | Work::Parked | Work::Nothing => false,
@@ -86,6 +87,7 @@ impl SessionActor {
     async fn remove_files(&self, Session { id, .. }: Session) -> Result<()> {
         self.services.toolbox.release(&id).await;
         self.services.core.sandboxes.release(&id).await;
+        self.services.workers.ask(DismissWorker(id.clone())).await?;
         self.services.pool.ask(Unload(id.clone())).await?;
         let (state, session) = (self.services.core.state.clone(), id.clone());
         let bindings = self.services.core.db.read(move |connection| bindings::all(connection, &id)).await?;

@@ -62,7 +62,7 @@ proptest! {
     fn one_turn_runs_at_a_time_and_each_ends_exactly_once(steps in prop::collection::vec(step(), 1..24)) {
         let (mut writer, _folder) = Writer::scratch();
         let workspace = Workspace { kind: WorkspaceKind::Private, path: "/w".into(), checkout: None };
-        let session = Session { id: "s".into(), agent: "a".into(), model: None, title: None, workspace, parent: None, sandbox_required: false, temporary: false, created_by: "u".into(), created_at: jiff::Timestamp::now() };
+        let session = Session { id: "s".into(), agent: "a".into(), model: None, title: None, workspace, parent: None, sandbox_required: false, temporary: false, worker: None, created_by: "u".into(), created_at: jiff::Timestamp::now() };
         let (turns, events) = writer.write(move |tx| {
             sessions::create(tx, &session, None)?;
             let drain = [Step::Claim, Step::Finish].repeat(steps.len());

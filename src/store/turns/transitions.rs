@@ -94,7 +94,7 @@ pub(in crate::store) fn enqueue(tx: &mut Tx, submission: &Submission) -> Result<
 /// What a session's actor should do next.
 pub enum Work {
     Run(Box<Claim>),
-    Delete(Session),
+    Delete(Box<Session>),
     /// No turn is running, and none may start until this has its work.
     Freeze(Box<Publication>),
     /// The store says that this turn is running, so whatever ran it has died.
@@ -125,7 +125,7 @@ pub fn claim(tx: &mut Tx, session: &SessionId, has_slot: bool, roles: &Roles) ->
             waits if waits.iter().any(|wait| wait.status == WaitStatus::Pending) => return Ok(Work::Parked),
             settled => (Some(turn), settled),
         },
-        (None, Some(session)) => return Ok(Work::Delete(session)),
+        (None, Some(session)) => return Ok(Work::Delete(session.into())),
         (None, None) => match publications::next_to_freeze(tx, session)? {
             Some(publication) => return Ok(Work::Freeze(publication.into())),
             None => (next_queued(tx, session)?, Vec::new()),

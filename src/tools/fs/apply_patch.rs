@@ -2,16 +2,15 @@
 
 use std::io;
 use std::path::PathBuf;
-use std::rc::Rc;
 
 use serde::Deserialize;
 use serde_json::json;
 
-use super::FileTool;
 use super::change::{self, Draft};
 use super::jail::{At, Jail, LastLink, Place};
 use super::patch::{self, Action, Section};
-use crate::tools::{Effect, Group, Tool, ToolError, ToolResult, ToolSpec, TurnContext};
+use super::{FileTool, Viewer};
+use crate::tools::{Effect, Group, ToolError, ToolResult, ToolSpec};
 
 const MOST_FILES: usize = 100;
 
@@ -37,14 +36,14 @@ struct Arguments {
     input: String,
 }
 
-pub fn tool() -> Rc<dyn Tool> {
+pub(super) fn tool() -> FileTool {
     let parameters =
         json!({ "type": "object", "properties": { "input": { "type": "string" } }, "required": ["input"] });
     let spec = ToolSpec::new("apply_patch", Group::Fs, Effect::WritesFiles, DESCRIPTION, parameters);
-    Rc::new(FileTool { spec, work })
+    FileTool::new(spec, work)
 }
 
-fn work(jail: &Jail, _: &TurnContext, Arguments { input }: Arguments) -> ToolResult {
+fn work(jail: &Jail, _: &Viewer, Arguments { input }: Arguments) -> ToolResult {
     let sections = patch::parse(&input)?;
     if !(1..=MOST_FILES).contains(&sections.len()) {
         return Err(format!("A patch changes 1 to {MOST_FILES} files, and this has {}.", sections.len()).into());

@@ -9,7 +9,8 @@ use std::os::unix::fs::{MetadataExt, fchown};
 use cap_std::fs::{OpenOptions, OpenOptionsExt};
 
 use super::is_binary;
-use super::jail::{Place, open_folder};
+use super::jail::Place;
+use crate::beneath::open_folder;
 use crate::tools::blocking::Stop;
 
 pub const LARGEST_EDIT: usize = 16 << 20;

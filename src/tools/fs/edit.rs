@@ -2,15 +2,14 @@
 
 use std::io;
 use std::iter::zip;
-use std::rc::Rc;
 
 use memchr::memmem::{self, Finder};
 use serde::Deserialize;
 use serde_json::json;
 
 use super::jail::{At, Jail, LastLink};
-use super::{BOM, FileTool, change, ending_at};
-use crate::tools::{Effect, Group, Tool, ToolResult, ToolSpec, TurnContext};
+use super::{BOM, FileTool, Viewer, change, ending_at};
+use crate::tools::{Effect, Group, ToolResult, ToolSpec};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -27,7 +26,7 @@ enum Occurrences {
     All,
 }
 
-pub fn tool() -> Rc<dyn Tool> {
+pub(super) fn tool() -> FileTool {
     let description = "Replace oldText with newText in a file. oldText must match exactly, indentation included and \
                        without read's line numbers, and occur once unless replaceAll is true.";
     let parameters = json!({
@@ -40,10 +39,10 @@ pub fn tool() -> Rc<dyn Tool> {
         },
         "required": ["path", "oldText", "newText"],
     });
-    Rc::new(FileTool { spec: ToolSpec::new("edit", Group::Fs, Effect::WritesFiles, description, parameters), work })
+    FileTool::new(ToolSpec::new("edit", Group::Fs, Effect::WritesFiles, description, parameters), work)
 }
 
-fn work(jail: &Jail, _: &TurnContext, Arguments { path, old_text, new_text, replace_all }: Arguments) -> ToolResult {
+fn work(jail: &Jail, _: &Viewer, Arguments { path, old_text, new_text, replace_all }: Arguments) -> ToolResult {
     let place = jail.find_writable(&path, LastLink::Follow)?;
     let (content, metadata) = change::load(&place).at(&path)?;
     let wanted = if replace_all == Some(true) { Occurrences::All } else { Occurrences::One };

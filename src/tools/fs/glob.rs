@@ -1,15 +1,14 @@
 //! `glob`: finds files by name.
 
 use std::num::NonZeroUsize;
-use std::rc::Rc;
 
 use serde::Deserialize;
 use serde_json::json;
 
-use super::FileTool;
 use super::jail::Jail;
 use super::search::{Entry, Findings, Search};
-use crate::tools::{Effect, Group, Tool, ToolResult, ToolSpec, TurnContext};
+use super::{FileTool, Viewer};
+use crate::tools::{Effect, Group, ToolResult, ToolSpec};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -19,7 +18,7 @@ struct Arguments {
     limit: Option<NonZeroUsize>,
 }
 
-pub fn tool() -> Rc<dyn Tool> {
+pub(super) fn tool() -> FileTool {
     let description = "List files that match a glob, such as *.rs (any depth), ./* (top level) or \
                        src/**/*.{ts,tsx}. Obeys .gitignore.";
     let parameters = json!({
@@ -31,10 +30,10 @@ pub fn tool() -> Rc<dyn Tool> {
         },
         "required": ["pattern"],
     });
-    Rc::new(FileTool { spec: ToolSpec::new("glob", Group::Fs, Effect::Reads, description, parameters), work })
+    FileTool::new(ToolSpec::new("glob", Group::Fs, Effect::Reads, description, parameters), work)
 }
 
-fn work(jail: &Jail, _: &TurnContext, Arguments { pattern, path, limit }: Arguments) -> ToolResult {
+fn work(jail: &Jail, _: &Viewer, Arguments { pattern, path, limit }: Arguments) -> ToolResult {
     Search { jail, path: path.as_deref(), glob: Some(&pattern), limit }.run(|| {
         |entry: Entry, findings: &mut Findings| {
             findings.add(entry.path.display().to_string());

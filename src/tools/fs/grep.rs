@@ -3,7 +3,6 @@
 use std::io::{self, Read};
 use std::num::NonZeroUsize;
 use std::path::Path;
-use std::rc::Rc;
 
 use grep_matcher::{LineTerminator, Matcher};
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
@@ -11,12 +10,13 @@ use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContex
 use serde::Deserialize;
 use serde_json::json;
 
-use super::jail::{Jail, open_file};
+use super::jail::Jail;
 use super::search::{Entry, Findings, Search};
-use super::{FileTool, without_ending};
+use super::{FileTool, Viewer, without_ending};
+use crate::beneath::open_file;
 use crate::secret::Secrets;
 use crate::tools::excerpt::window;
-use crate::tools::{Effect, Group, Tool, ToolResult, ToolSpec, TurnContext};
+use crate::tools::{Effect, Group, ToolResult, ToolSpec};
 
 /// For each thread: the longest line that can be searched, and the largest compiled pattern.
 const MEMORY: usize = 8 << 20;
@@ -35,7 +35,7 @@ struct Arguments {
     limit: Option<NonZeroUsize>,
 }
 
-pub fn tool() -> Rc<dyn Tool> {
+pub(super) fn tool() -> FileTool {
     let description = "Search files for a regular expression (ripgrep syntax, within one line). \
                        Returns path:line:text. Obeys .gitignore and skips binary files.";
     let parameters = json!({
@@ -51,10 +51,10 @@ pub fn tool() -> Rc<dyn Tool> {
         },
         "required": ["pattern"],
     });
-    Rc::new(FileTool { spec: ToolSpec::new("grep", Group::Fs, Effect::Reads, description, parameters), work })
+    FileTool::new(ToolSpec::new("grep", Group::Fs, Effect::Reads, description, parameters), work)
 }
 
-fn work(jail: &Jail, turn: &TurnContext, given: Arguments) -> ToolResult {
+fn work(jail: &Jail, viewer: &Viewer, given: Arguments) -> ToolResult {
     let matcher = RegexMatcherBuilder::new()
         .case_insensitive(given.ignore_case == Some(true))
         .multi_line(true)
@@ -79,7 +79,7 @@ fn work(jail: &Jail, turn: &TurnContext, given: Arguments) -> ToolResult {
         let (matcher, mut searcher) = (matcher.clone(), searchers.build());
         move |entry: Entry, findings: &mut Findings| {
             let (file, metadata) = open_file(entry.folder, entry.name)?;
-            let lines = Lines { path: entry.path, matcher: &matcher, secrets: &turn.secrets, files_only, findings };
+            let lines = Lines { path: entry.path, matcher: &matcher, secrets: &viewer.secrets, files_only, findings };
             // Knowing the length saves the read that would find the end. The buffer saves the one that looks for a BOM.
             let reader = io::BufReader::new(jail.stop.watch(file.take(metadata.len())));
             searcher.search_reader(&matcher, reader, lines)

@@ -12,15 +12,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use cap_std::fs::Dir;
-use rustix::fs::{Mode, OFlags};
 
+use crate::beneath::{DEEPEST, LONGEST_PATH, irregular, names_git, open_file, open_folder, open_root};
 use crate::tools::ToolError;
 use crate::tools::blocking::Stop;
 
 const MOST_LINKS: usize = 40;
-const LONGEST_PATH: usize = 4096;
-/// Each level holds a file descriptor.
-pub const DEEPEST: usize = 100;
 
 pub struct Jail {
     root: Arc<Dir>,
@@ -47,9 +44,7 @@ pub enum LastLink {
 
 impl Jail {
     pub fn open(workspace: &Path, stop: Stop) -> Result<Self, ToolError> {
-        // On Linux, `Dir` first gives a handle that cannot be listed.
-        let handle = Dir::open_ambient_dir(workspace, cap_std::ambient_authority());
-        let root = handle.and_then(|handle| open_folder(&handle, ".".as_ref())).at("The workspace")?;
+        let root = open_root(workspace).at("The workspace")?;
         Ok(Self { root: root.into(), path: workspace.into(), stop })
     }
 
@@ -161,36 +156,8 @@ impl Place {
     }
 }
 
-pub fn open_folder(parent: &Dir, name: &OsStr) -> io::Result<Dir> {
-    open_entry(parent, name, OFlags::DIRECTORY).map(Dir::from_std_file)
-}
-
-/// `O_NONBLOCK` keeps a pipe that has just taken the file's place from holding the thread.
-pub fn open_file(folder: &Dir, name: &OsStr) -> io::Result<(File, Metadata)> {
-    let file = open_entry(folder, name, OFlags::NONBLOCK | OFlags::NOCTTY)?;
-    let metadata = file.metadata()?;
-    if metadata.is_file() { Ok((file, metadata)) } else { Err(irregular()) }
-}
-
-/// `name` is a single name, never `..`. `Dir`'s own methods would follow a link that stays beneath the folder.
-fn open_entry(folder: &Dir, name: &OsStr, flags: OFlags) -> io::Result<File> {
-    Ok(rustix::fs::openat(folder, name, flags | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?.into())
-}
-
-/// Whether any file system takes this name for `.git`: some ignore case, invisible characters or trailing dots.
-pub fn names_git(name: &OsStr) -> bool {
-    let invisible =
-        |c| matches!(c, '\u{200c}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{206a}'..='\u{206f}' | '\u{feff}');
-    let name = name.to_string_lossy().replace(invisible, "");
-    [".git", "git~1"].iter().any(|git| name.trim_end_matches(['.', ' ']).eq_ignore_ascii_case(git))
-}
-
 fn outside() -> io::Error {
     io::Error::other("it leads outside the workspace. Use a path inside it")
-}
-
-fn irregular() -> io::Error {
-    io::Error::other("it is not a regular file. Choose another")
 }
 
 /// Words a failure for the model.

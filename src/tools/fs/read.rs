@@ -2,18 +2,17 @@
 
 use std::io::{self, BufRead, BufReader, Read};
 use std::num::NonZeroUsize;
-use std::rc::Rc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 use serde_json::json;
 
 use super::jail::{At, Jail};
-use super::{BOM, FileTool, is_binary, without_ending};
+use super::{BOM, FileTool, Viewer, is_binary, without_ending};
 use crate::records::image_type;
 use crate::secret::Secrets;
 use crate::tools::excerpt::{PAGE_BYTES, mask_unfinished, window};
-use crate::tools::{Effect, Group, Image, Tool, ToolOutput, ToolResult, ToolSpec, TurnContext};
+use crate::tools::{Effect, Group, Image, ToolOutput, ToolResult, ToolSpec};
 
 const PAGE_LINES: usize = 2000;
 const LINE_BYTES: usize = 8000;
@@ -28,7 +27,7 @@ struct Arguments {
     limit: Option<NonZeroUsize>,
 }
 
-pub fn tool() -> Rc<dyn Tool> {
+pub(super) fn tool() -> FileTool {
     let description = "Read a text file as numbered lines, or view an image. \
                        Paths in all file tools are relative to the workspace, and stay inside it.";
     let parameters = json!({
@@ -40,16 +39,16 @@ pub fn tool() -> Rc<dyn Tool> {
         },
         "required": ["path"],
     });
-    Rc::new(FileTool { spec: ToolSpec::new("read", Group::Fs, Effect::Reads, description, parameters), work })
+    FileTool::new(ToolSpec::new("read", Group::Fs, Effect::Reads, description, parameters), work)
 }
 
-fn work(jail: &Jail, turn: &TurnContext, Arguments { path, offset, limit }: Arguments) -> ToolResult {
+fn work(jail: &Jail, viewer: &Viewer, Arguments { path, offset, limit }: Arguments) -> ToolResult {
     let (file, metadata) = jail.find(&path)?.open().at(&path)?;
     let size = metadata.len();
     let mut reader = BufReader::with_capacity(64 << 10, jail.stop.watch(file.take(size)));
     let start = reader.fill_buf().at(&path)?;
     match image_type(start) {
-        Some(_) if !turn.model.has_vision() => Err(format!("{path} is an image, which this model cannot see.").into()),
+        Some(_) if !viewer.sees_images => Err(format!("{path} is an image, which this model cannot see.").into()),
         Some(_) if size > LARGEST_IMAGE => {
             Err(format!("{path} is an image of {size} bytes. Shrink a copy to under {LARGEST_IMAGE}.").into())
         }
@@ -67,7 +66,7 @@ fn work(jail: &Jail, turn: &TurnContext, Arguments { path, offset, limit }: Argu
                 reader.consume(BOM.len());
             }
             let (first, limit) = (offset.unwrap_or(1).max(1), limit.map_or(PAGE_LINES, NonZeroUsize::get));
-            Ok(page(reader, first, limit, &turn.secrets).at(&path)?.into())
+            Ok(page(reader, first, limit, &viewer.secrets).at(&path)?.into())
         }
     }
 }

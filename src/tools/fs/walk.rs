@@ -14,7 +14,8 @@ use cap_std::fs::Dir;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use rustix::fs::{AtFlags, FileType};
 
-use super::jail::{DEEPEST, Place, open_file, open_folder};
+use super::jail::Place;
+use crate::beneath::{DEEPEST, open_file, open_folder};
 
 const BATCH: usize = 64;
 const LARGEST_IGNORE_FILE: u64 = 256 << 10;
