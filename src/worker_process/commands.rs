@@ -44,7 +44,7 @@ pub struct Started {
 impl Commands {
     pub fn new(folder: &Folder, secrets: Secrets) -> Self {
         Self {
-            host: Host::new(&Config::default(), &folder.state),
+            host: Host::new(&Config::default().into(), &folder.state),
             workspace: folder.workspace(),
             profile: folder.profile(),
             secrets,
