@@ -25,7 +25,7 @@ pub enum Source {
 impl Source {
     /// A repository that the caller named.
     pub fn named(name: &str, caller: &Caller, agent: Agent) -> Result<Self> {
-        Self::allowed(name, agent, caller.has(Scope::Write))
+        Self::allowed(name, agent, caller.role_has(Scope::Write))
     }
 
     /// A repository that a model named. Whoever sent the turn, the operator must have listed it.

@@ -32,6 +32,7 @@ pub mod streams;
 pub mod tools;
 pub mod traces;
 pub mod vault;
+pub mod webhooks;
 pub mod worker_process;
 pub mod workers;
 pub mod workspace;

@@ -80,6 +80,11 @@ metrics! {
     github_connections: Family<Labels<2>, Gauge> = Family::default(), "GitHub connections, by scope and state";
     github_token_expiry_timestamp_seconds: Family<Labels<2>, Gauge> = Family::default(), "When the first of the connections' tokens expires";
     github_refreshes: Family<Labels<1>, Counter> = from_zero("outcome", ["refreshed", "failed", "lost"]), "Attempts to refresh a GitHub token, by outcome";
+    webhook_attempts: Family<Labels<1>, Counter> = Family::default(), "Attempts to deliver a webhook, by outcome";
+    webhooks_pending: Gauge = Gauge::default(), "Deliveries in the outbox that will be tried";
+    webhooks_overflowed: Counter = Counter::default(), "Deliveries that failed because the outbox was full";
+    github_webhooks: Family<Labels<1>, Counter> = Family::default(), "Deliveries from GitHub, by outcome";
+    github_errands: Family<Labels<1>, Counter> = Family::default(), "Errands from GitHub ended, by final status";
 
     pool_processes: Gauge = Gauge::default(), "Runtime processes";
     pool_sessions: Gauge = Gauge::default(), "Sessions loaded in a runtime process";

@@ -12,7 +12,9 @@ use tokio_util::sync::CancellationToken;
 
 use crate::access::OwnerToken;
 use crate::actors::broker::ApprovalBroker;
+use crate::actors::courier::WebhookCourier;
 use crate::actors::credentials;
+use crate::actors::errands::ErrandRunner;
 use crate::actors::housekeeper::Housekeeper;
 use crate::actors::mirror::TranscriptMirror;
 use crate::actors::pool::ClientPool;
@@ -80,7 +82,9 @@ impl Service {
         raise_descriptor_limit();
 
         let (root, streams) = (Node::root(), Streams::default());
-        let (writer, store_streams) = (Arc::new(Mutex::new(writer)), streams.clone());
+        let live_config = LiveConfig::from(config);
+        let (writer, store_streams) =
+            (Arc::new(Mutex::new(writer.with_webhooks_of(live_config.clone()))), streams.clone());
         let store = supervise(&root, None, move |_| Store::new(writer.clone(), store_streams.clone()));
         let db = Db { store: Arc::new(store), readers };
         let store = db.store.clone();
@@ -139,6 +143,9 @@ impl Service {
         own_registry.get_or_init(|| registry.clone());
         if duty == Duty::Everything {
             supervise(&root, None, Housekeeper::factory(core.clone(), registry.clone()));
+            let (courier, runner, registry) = (core.clone(), core.clone(), registry.clone());
+            supervise(&root, None, move |_| WebhookCourier(courier.clone()));
+            supervise(&root, None, move |_| ErrandRunner::new(runner.clone(), registry.clone()));
         }
 
         let draining = CancellationToken::new();

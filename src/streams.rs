@@ -27,6 +27,11 @@ pub enum Notice {
     /// The digests of tokens that no longer allow what they did.
     RightsChanged(Vec<String>),
     Used(Usage),
+    /// With how many older deliveries failed, to make room.
+    DeliveryQueued {
+        overflowed: u64,
+    },
+    ErrandReceived,
 }
 
 #[derive(Clone)]
@@ -36,6 +41,9 @@ pub struct Streams {
     publications: broadcast::Sender<Option<PublicationId>>,
     audiences: Arc<Mutex<HashMap<SessionId, Audience>>>,
     closed: CancellationToken,
+    /// Each wakes the one actor that does that work.
+    pub delivery_queued: Arc<Notify>,
+    pub errand_received: Arc<Notify>,
 }
 
 #[derive(Default)]
@@ -81,6 +89,8 @@ impl Default for Streams {
             publications: broadcast::Sender::new(256),
             audiences: Arc::default(),
             closed: CancellationToken::new(),
+            delivery_queued: Arc::default(),
+            errand_received: Arc::default(),
         }
     }
 }
@@ -129,6 +139,8 @@ impl Streams {
             }
             Notice::PublicationChanged(it) if it.status.is_at_rest() => drop(self.publications.send(Some(it.id))),
             Notice::PublicationChanged(_) | Notice::Used(_) => {}
+            Notice::DeliveryQueued { .. } => self.delivery_queued.notify_one(),
+            Notice::ErrandReceived => self.errand_received.notify_one(),
             Notice::RightsChanged(digests) => drop(self.rights_changes.send(digests)),
             Notice::SessionDeleted(session) => {
                 self.publications.send(None).ok();

@@ -48,7 +48,18 @@ impl Caller {
         self.token.is_none()
     }
 
+    /// Whether a webhook acts for this person. Strangers' text then drives the turn, with nobody watching.
+    pub fn is_relayed(&self) -> bool {
+        self.token.as_ref().is_some_and(|token| token.relayed_for().is_some())
+    }
+
+    /// A webhook never has more than session-only write, and so no landing, no change to workflows and no token.
     pub fn has(&self, wanted: Scope) -> bool {
+        self.role_has(wanted) && (!self.is_relayed() || Scope::SessionsWrite.includes(wanted))
+    }
+
+    /// For where a person may work, which is the same through a webhook. What they may do there is [`Self::has`].
+    pub fn role_has(&self, wanted: Scope) -> bool {
         self.rights.has(wanted)
     }
 
@@ -83,7 +94,8 @@ impl Caller {
     }
 
     pub fn write_in(&self, session: Session) -> Result<Writable> {
-        self.require(if session.created_by == self.id { Scope::SessionsWrite } else { Scope::Write })?;
+        let is_at_home = session.created_by == self.id || self.role_has(Scope::Write);
+        self.require(if is_at_home { Scope::SessionsWrite } else { Scope::Write })?;
         self.require_agent(&session.agent)?;
         if self.requires_sandbox() && session.workspace.kind == WorkspaceKind::InPlace {
             return Err(Code::Forbidden.because(format!("the role {} works only in private workspaces", self.role)));

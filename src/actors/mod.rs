@@ -1,7 +1,9 @@
 //! The actors, which own ordering, lifetimes and supervision. The decisions are made in the modules below them.
 
 pub mod broker;
+pub mod courier;
 pub mod credentials;
+pub mod errands;
 pub mod housekeeper;
 pub mod mirror;
 pub mod pool;

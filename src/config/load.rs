@@ -88,6 +88,7 @@ impl Config {
         self.check_sandboxes()?;
         self.check_allowances()?;
         self.check_workers()?;
+        self.check_webhooks()?;
         let mut homes = HashMap::new();
         for id in self.agents.ids() {
             let key = format!("agents.entries.{id}");

@@ -28,6 +28,7 @@ mod tools;
 mod tuning;
 mod turn_provider;
 mod web;
+mod webhooks;
 mod workers;
 
 use std::path::PathBuf;
@@ -56,6 +57,7 @@ pub use sandbox::{Blueprint, InSandbox, Mount, SandboxSettings, SandboxTools};
 pub use state_dir::{StateDir, StateLock};
 pub use tools::{Profile, ToolSettings};
 pub use web::WebSettings;
+pub use webhooks::{GithubWebhook, RETRY_PAUSES, WebhookEndpoint, Webhooks};
 pub use workers::{WorkerProfile, Workers};
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -83,6 +85,8 @@ pub struct Config {
     pub retention: Retention,
     /// Other machines, on which a session's commands and file tools can run.
     pub workers: Workers,
+    /// Endpoints that are told of events, and work that comes from GitHub.
+    pub webhooks: Webhooks,
     /// The file that these settings came from.
     #[serde(skip)]
     pub source: Option<PathBuf>,
@@ -104,7 +108,7 @@ impl Config {
         };
         let values = self.variables.values().chain(self.runtime.env.values()).chain(self.extension_values());
         let values = values.chain(self.workers.profiles.values().flat_map(|profile| profile.env.values()));
-        let providers = providers.chain(&self.gateway.control_ui.github.token);
+        let providers = providers.chain(&self.gateway.control_ui.github.token).chain(self.webhooks.secrets());
         providers.chain(values.filter(move |value| !is_place(value))).chain(self.signing_secrets())
     }
 }

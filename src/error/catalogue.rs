@@ -126,6 +126,7 @@ catalogue! {
     DraftsUnsupported 422 "No draft pull requests" "The branch is pushed. Hangar opens only drafts, so open the pull request on GitHub.";
     PublicationChanged 409 "Changed since it was inspected" "Inspect the session's latest publication, and use its `requestId` and `headCommit`.";
     LandingRefused 409 "The pull request was not changed" "Inspect it: it may have a conflict, or lack a check or a review that the repository requires.";
+    FollowUpsSpent 429 "The session has had all its automatic follow-ups" "Prompt the session yourself, or raise `webhooks.github.maxFollowUps`.";
 
     // The service
     ConfigInvalid 500 "Invalid configuration" "Correct the setting; docs/configuration.md lists every key.";

@@ -17,6 +17,7 @@ mod refresh;
 pub mod repositories;
 mod sign_in;
 mod status;
+mod threads;
 
 use std::collections::HashMap;
 use std::sync::Arc;

@@ -149,7 +149,7 @@ impl Pulls<'_> {
     }
 
     /// Every page's items, which lie at the pointer. None where the token may not read them, or they are too many.
-    async fn list(&self, path: &str, pointer: &str) -> Result<Option<Vec<Value>>> {
+    pub(super) async fn list(&self, path: &str, pointer: &str) -> Result<Option<Vec<Value>>> {
         let mut items = Vec::new();
         for page in 1..=MOST_PAGES {
             let path = self.path(&format!("{path}?per_page={PAGE}&page={page}"));
@@ -167,7 +167,7 @@ impl Pulls<'_> {
         Ok(None)
     }
 
-    async fn write<T: serde::de::DeserializeOwned>(
+    pub(super) async fn write<T: serde::de::DeserializeOwned>(
         &self,
         method: Method,
         path: &str,
@@ -176,7 +176,7 @@ impl Pulls<'_> {
         self.api.send(Some(self.token), method, &self.path(path), Some(body)).await?.json()
     }
 
-    fn path(&self, rest: &str) -> String {
+    pub(super) fn path(&self, rest: &str) -> String {
         format!("/repos/{}/{rest}", self.repository)
     }
 }

@@ -26,6 +26,7 @@ mod transcript;
 mod turns;
 mod usage;
 mod users;
+mod webhooks;
 mod workers;
 
 use std::net::TcpListener;
@@ -79,6 +80,7 @@ fn routes(config: &mut ServiceConfig) {
     config.configure(users::routes);
     config.configure(openai::routes);
     config.configure(sandboxes::routes);
+    config.configure(webhooks::routes);
     config.service(events::stream_events).configure(approvals::routes).configure(operations::routes);
     config.configure(github::routes).configure(previews::routes);
     config.configure(auth_profiles::routes).service(providers::list_providers).service(downloads::download_file);

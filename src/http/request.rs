@@ -78,22 +78,27 @@ impl<T: DeserializeOwned + 'static> FromRequest for Body<T> {
                 Code::PayloadTooLarge
                     .because(format!("the body is over {limit} bytes, which follows from `limits.promptBytes` and `limits.attachmentBytes`"))
             };
-            if request.headers().get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok()) > Some(limit)
-            {
-                return Err(too_large());
-            }
-            let unreadable =
-                |error: actix_web::Error| Code::InvalidRequest.because(format!("cannot read the body: {error}"));
-            let bytes = payload
-                .await
-                .map_err(unreadable)?
-                .to_bytes_limited(limit)
-                .await
-                .map_err(|_| too_large())?
-                .map_err(unreadable)?;
+            let bytes = bytes_within(&request, payload.await.map_err(unreadable)?, limit, too_large).await?;
             Ok(Self { value: parse(&bytes)?, key })
         })
     }
+}
+
+/// A body that is declared too long is refused before any of it is read.
+pub async fn bytes_within(
+    request: &HttpRequest,
+    payload: web::Payload,
+    limit: usize,
+    too_large: impl Fn() -> Problem,
+) -> Result<web::Bytes> {
+    if request.headers().get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok()) > Some(limit) {
+        return Err(too_large());
+    }
+    payload.to_bytes_limited(limit).await.map_err(|_| too_large())?.map_err(unreadable)
+}
+
+fn unreadable(error: actix_web::Error) -> Problem {
+    Code::InvalidRequest.because(format!("cannot read the body: {error}"))
 }
 
 fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {

@@ -8,14 +8,17 @@ use std::time::Duration;
 use bytes::Bytes;
 use hyper_util::client::proxy::matcher::Matcher;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
-use reqwest::header::{HeaderMap, LOCATION};
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue, LOCATION, USER_AGENT};
 use reqwest::{Client, Method, Response, StatusCode, redirect};
 use tokio::sync::OnceCell;
 use url::Url;
 
 use super::{Reach, is_loopback};
+use crate::config::Remote;
 use crate::error::{Code, OrProblem, Problem, Result, root_cause};
 use crate::files::off_thread;
+use crate::secret::Secret;
+use crate::signature::SigningKey;
 
 pub const MOST_REDIRECTS: usize = 5;
 
@@ -33,7 +36,25 @@ pub struct Outbound {
     pub body: Bytes,
 }
 
+impl From<Remote<'_>> for Reach {
+    fn from(remote: Remote) -> Self {
+        if remote.allow_private_network { Self::Private } else { Self::Public }
+    }
+}
+
 impl Outbound {
+    /// A POST of JSON, signed now in the Standard Webhooks form.
+    pub fn signed(remote: Remote, secret: &Secret, id: &str, body: String) -> Result<Self, String> {
+        let mut credentials = remote.header_map()?;
+        for (name, value) in SigningKey::new(secret)?.headers(id, jiff::Timestamp::now(), body.as_bytes()) {
+            credentials.insert(name, value.try_into().expect("ids, digits and base64 are header text"));
+        }
+        let headers = [(CONTENT_TYPE, "application/json"), (USER_AGENT, concat!("hangar/", env!("CARGO_PKG_VERSION")))];
+        let headers = headers.into_iter().map(|(name, value)| (name, HeaderValue::from_static(value))).collect();
+        let (url, reach) = (remote.url.clone(), remote.into());
+        Ok(Self { method: Method::POST, url, reach, headers, credentials, body: body.into() })
+    }
+
     /// What belonged to the first origin is lost for good, even if a later redirect leads back to it.
     fn redirect(&mut self, next: Url) {
         if next.origin() != self.url.origin() {

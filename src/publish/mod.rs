@@ -7,7 +7,7 @@ pub mod guard;
 pub mod landing;
 pub mod requests;
 mod steps;
-mod text;
+pub mod text;
 
 use std::time::Duration;
 

@@ -9,7 +9,7 @@ use crate::github::Github;
 use crate::messages::Core;
 use crate::records::{
     Checkout, Consent, Idempotency, IdentityState, NewPublication, Publication, PublicationId, PublicationStatus,
-    PublishAs, PullRequestText, Session, TurnId, UserId,
+    PublishAs, Session, TurnId, UserId,
 };
 use crate::store::publications::{self, Request};
 use crate::store::sessions;
@@ -56,9 +56,7 @@ pub fn admit(core: &Core, target: Writable, request: NewPublication, origin: Ori
         Origin::Tool { turn, follow_up } => (Some(turn), follow_up.filter(|prompt| !prompt.trim().is_empty()), None),
     };
     follow_up.iter().try_for_each(|prompt| core.config().limits.check_prompt(prompt))?;
-    let PullRequestText { title, body } =
-        text::tidy(PullRequestText { title: Some(request.title), body: request.body }, &core.secrets)?;
-    let text = NewPublication { title: title.unwrap_or_default(), body, account: request.account };
+    let text = text::tidy_request(request, &core.secrets)?;
     let follow_up = follow_up.map(|prompt| core.secrets.mask(prompt));
     Ok(Request { target, text, turn, follow_up, consent, idempotency })
 }

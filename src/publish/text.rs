@@ -1,7 +1,7 @@
 //! The words of a commit and a pull request: cut to what GitHub takes, and free of secrets.
 
 use crate::error::{Code, Result};
-use crate::records::PullRequestText;
+use crate::records::{NewPublication, PullRequestText};
 use crate::secret::Secrets;
 
 const MOST_BYTES: usize = 1 << 20;
@@ -23,6 +23,14 @@ pub fn tidy(PullRequestText { title, body }: PullRequestText, secrets: &Secrets)
         return Err(Code::InvalidRequest.because("`title` is empty"));
     }
     Ok(PullRequestText { title, body: body.map(|body| shorten(secrets.mask(body.replace('\0', "")), LONGEST_BODY)) })
+}
+
+pub fn tidy_request(
+    NewPublication { title, body, account }: NewPublication,
+    secrets: &Secrets,
+) -> Result<NewPublication> {
+    let PullRequestText { title, body } = tidy(PullRequestText { title: Some(title), body }, secrets)?;
+    Ok(NewPublication { title: title.unwrap_or_default(), body, account })
 }
 
 fn shorten(text: String, most: usize) -> String {

@@ -63,6 +63,8 @@ identifier!(TokenId, "tok_");
 identifier!(WaitId, "wait_");
 identifier!(RuleId, "rule_");
 identifier!(PublicationId, "pub_");
+identifier!(DeliveryId, "msg_");
+identifier!(ErrandId, "errand_");
 identifier!(
     /// A key of `agents.entries`, or `main`.
     AgentId
@@ -75,6 +77,17 @@ identifier!(
 impl RuntimeSessionId {
     pub fn generate() -> Self {
         Self(Uuid::new_v4().to_string().into())
+    }
+}
+
+impl TokenId {
+    /// Stands in for a token where a webhook acts for a person. Nobody can present it.
+    pub fn relayed(person: &UserId) -> Self {
+        Self(format!("webhook:{person}").into())
+    }
+
+    pub fn relayed_for(&self) -> Option<UserId> {
+        self.0.strip_prefix("webhook:").map(UserId::from)
     }
 }
 

@@ -21,6 +21,7 @@ mod turn;
 mod usage;
 mod user;
 mod wait;
+mod webhook;
 
 pub use attachment::*;
 pub use audit::*;
@@ -43,3 +44,4 @@ pub use turn::*;
 pub use usage::*;
 pub use user::*;
 pub use wait::*;
+pub use webhook::*;

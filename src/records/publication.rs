@@ -135,7 +135,7 @@ pub enum PublishAs {
     Personal,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewPublication {
     /// Of the commit and the pull request.

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
-    Attachment, AttachmentLabel, Compaction, GivenSecret, ModelRequest, NewAttachment, ReasoningEffort, SessionId,
-    TurnId, TurnRef, TurnToken, Usage, UserId, WaitingOn,
+    Attachment, AttachmentLabel, Compaction, GivenSecret, ModelRequest, NewAttachment, NewPublication, ReasoningEffort,
+    SessionId, TurnId, TurnRef, TurnToken, Usage, UserId, WaitingOn,
 };
 use crate::error::Problem;
 use crate::vault::Sealed;
@@ -91,6 +91,9 @@ pub struct TurnSettings {
     pub instructions: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fingerprint: Option<String>,
+    /// Requested as the turn completes, unless the agent has requested its own. A child does not inherit this one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub publication: Option<NewPublication>,
 }
 
 /// Narrows the tools that the configuration allows. It can never add one.
@@ -199,6 +202,9 @@ pub struct NewTurn {
     /// A digest by which a retry that has no idempotency key can find the turn.
     #[serde(skip)]
     pub fingerprint: Option<String>,
+    /// For a webhook's turn, whose work is published whether or not the agent asks.
+    #[serde(skip)]
+    pub publication: Option<NewPublication>,
 }
 
 #[derive(Debug, Serialize, ToSchema)]

@@ -29,6 +29,7 @@ pub(super) const MIGRATIONS: &[M] = &[
     M::up(include_str!("../../migrations/009_console.sql")),
     M::up(include_str!("../../migrations/010_traces.sql")),
     M::up(include_str!("../../migrations/011_workers.sql")),
+    M::up(include_str!("../../migrations/012_webhooks.sql")),
 ];
 
 const READERS: usize = 8;

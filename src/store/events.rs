@@ -4,7 +4,7 @@ use rusqlite::Connection;
 
 use super::columns::{Fetch, Json, Time};
 use super::paging::page;
-use super::{Tx, transcript};
+use super::{Tx, deliveries, transcript};
 use crate::error::Result;
 use crate::records::{Event, Paging, SessionId, StoredEvent};
 use crate::streams::Notice;
@@ -14,6 +14,7 @@ pub fn last_seq(connection: &Connection, session: &SessionId) -> Result<i64> {
 }
 
 pub fn append(tx: &mut Tx, session: &SessionId, event: &Event) -> Result<()> {
+    deliveries::enqueue(tx, session, event)?;
     let event = StoredEvent {
         seq: last_seq(tx, session)? + 1,
         kind: <&str>::from(event).into(),

@@ -8,6 +8,8 @@ pub mod calls;
 mod columns;
 pub mod connections;
 mod database;
+pub mod deliveries;
+pub mod errands;
 pub mod events;
 pub mod families;
 mod idempotency;

@@ -112,6 +112,9 @@ pub fn revoke_token(tx: &mut Tx, user: &UserId, token: &TokenId, by: &UserId) ->
     if tx.run("DELETE FROM tokens WHERE id = ? AND user_id = ?", (token, user))? == 0 {
         return Err(Code::NotFound.because(format!("this user has no token {token}")));
     }
+    if !tx.value::<bool>("SELECT EXISTS (SELECT 1 FROM tokens WHERE user_id = ?)", [user])? {
+        cut_off(tx, user, Some(&TokenId::relayed(user)))?;
+    }
     audit::record(tx, by, "token.revoked", &json!({ "userId": user, "tokenId": token }))
 }
 
@@ -161,7 +164,14 @@ pub fn record_sign_in(tx: &mut Tx, Bearer { user, token, .. }: &Bearer) -> Resul
 }
 
 pub fn bearer(connection: &Connection, token: &TokenId) -> Result<Bearer> {
-    let bearer = connection.first(&format!("{BEARERS} WHERE tokens.id = ?"), [token], read_bearer)?;
+    let owner = Caller::owner();
+    let bearer = match token.relayed_for() {
+        None => connection.first(&format!("{BEARERS} WHERE tokens.id = ?"), [token], read_bearer)?,
+        Some(user) if user == owner.id => Some(Bearer { user, role: owner.role, token: token.clone() }),
+        // A webhook acts only for someone who could still sign in.
+        Some(user) => connection.first(&format!("{BEARERS} WHERE user_id = ?"), [user], read_bearer)?,
+    };
+    let bearer = bearer.map(|bearer| Bearer { token: token.clone(), ..bearer });
     bearer.ok_or_else(|| Code::Unauthorized.because("the sender's token has been revoked"))
 }
 

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use rusqlite::{Connection, Params};
 use tokio::sync::oneshot;
 
+use crate::config::LiveConfig;
 use crate::error::{Code, Problem, Result};
 use crate::metrics::METRICS;
 use crate::records::{Publication, Turn, Usage};
@@ -17,6 +18,7 @@ use crate::streams::{Notice, Streams};
 pub struct Tx<'a> {
     connection: &'a Connection,
     notices: Vec<Notice>,
+    pub(super) config: Option<&'a LiveConfig>,
     pub now: Timestamp,
 }
 
@@ -78,16 +80,24 @@ impl<T: Send, F: FnOnce(&mut Tx) -> Result<T> + Send> Work for Pending<F, T> {
     }
 }
 
-pub struct Writer(Connection);
+pub struct Writer {
+    connection: Connection,
+    /// Names the webhook endpoints, whose deliveries commit with their events.
+    config: Option<LiveConfig>,
+}
 
 impl Writer {
     pub(super) fn new(connection: Connection) -> Self {
-        Self(connection)
+        Self { connection, config: None }
+    }
+
+    pub fn with_webhooks_of(self, config: LiveConfig) -> Self {
+        Self { config: Some(config), ..self }
     }
 
     /// For the reads that come before any actor has started.
     pub fn connection(&self) -> &Connection {
-        &self.0
+        &self.connection
     }
 
     /// Runs the jobs in order. No sender is answered before its job's notices are published.
@@ -124,7 +134,7 @@ impl Writer {
         for mut job in jobs {
             let result = self.attempt(&mut job).map(|own| notices.extend(own));
             done.push((job, result.clone()));
-            if self.0.is_autocommit() {
+            if self.connection.is_autocommit() {
                 return result;
             }
         }
@@ -134,7 +144,7 @@ impl Writer {
     fn attempt(&self, job: &mut Job) -> Result<Vec<Notice>> {
         self.statement("SAVEPOINT job")?;
         let now = Timestamp::from_microsecond(Timestamp::now().as_microsecond()).expect("the present is in range");
-        let mut tx = Tx { connection: &self.0, notices: Vec::new(), now };
+        let mut tx = Tx { connection: &self.connection, notices: Vec::new(), config: self.config.as_ref(), now };
         let panicked = |_| Err::<(), Problem>(Code::Internal.because("a write panicked"));
         let result = catch_unwind(AssertUnwindSafe(|| job.0.run(&mut tx))).unwrap_or_else(panicked);
         if result.is_err() && self.statement("ROLLBACK TO job").is_err() {
@@ -146,7 +156,7 @@ impl Writer {
     }
 
     fn statement(&self, sql: &str) -> Result<()> {
-        self.0.prepare_cached(sql)?.execute([])?;
+        self.connection.prepare_cached(sql)?.execute([])?;
         Ok(())
     }
 }
@@ -157,7 +167,8 @@ fn count(notice: &Notice) {
         Notice::TurnChanged(turn) => count_turn(turn),
         Notice::Used(usage) => count_tokens(usage),
         Notice::PublicationChanged(publication) => count_publication(publication),
-        Notice::Event(..) | Notice::SessionDeleted(_) | Notice::RightsChanged(_) => {}
+        Notice::DeliveryQueued { overflowed } => _ = METRICS.webhooks_overflowed.inc_by(*overflowed),
+        Notice::ErrandReceived | Notice::Event(..) | Notice::SessionDeleted(_) | Notice::RightsChanged(_) => {}
     }
 }
 
@@ -193,7 +204,7 @@ impl Writer {
     pub fn scratch() -> (Self, tempfile::TempDir) {
         let folder = tempfile::tempdir().unwrap();
         let (writer, _) = super::open(&folder.path().join("db"), None).unwrap();
-        writer.0.pragma_update(None, "synchronous", "OFF").unwrap();
+        writer.connection.pragma_update(None, "synchronous", "OFF").unwrap();
         (writer, folder)
     }
 
@@ -229,6 +240,6 @@ mod tests {
             .map(|mut result| result.try_recv().unwrap().err().map(|problem| problem.code))
             .collect();
         assert_eq!(codes, [None, Some(Code::NotFound), Some(Code::Internal), None]);
-        assert_eq!(writer.0.query_one("SELECT ordinal FROM search_progress", [], |row| row.get(0)), Ok(1001));
+        assert_eq!(writer.connection.query_one("SELECT ordinal FROM search_progress", [], |row| row.get(0)), Ok(1001));
     }
 }

@@ -1,17 +1,11 @@
-//! What the operator's additions have in common: how far they reach, when they ask, and how much they may say.
+//! What the operator's additions have in common: when they ask, and how much they may say.
 
 use serde_json::Value;
 
 use super::{Clearance, Remember};
-use crate::config::Remote;
-use crate::net::Reach;
 use crate::secret::Secrets;
 
 pub const RESULT_BYTES: usize = 48 << 10;
-
-pub fn reach(remote: Remote) -> Reach {
-    if remote.allow_private_network { Reach::Private } else { Reach::Public }
-}
 
 pub fn clearance(require_approval: bool, name: &str, arguments: &Value) -> Clearance {
     if !require_approval {

@@ -11,10 +11,11 @@ use crate::exec::Standing;
 use crate::github::Credential;
 
 /// A token could get round every rule of publishing, so it is for those who may do all that anyway.
-/// In a sandbox, it is for the agent that the operator has opted in.
+/// In a sandbox, it is for the agent that the operator has opted in. A turn that a webhook started gets none anywhere.
 pub(super) fn may_hold_token(turn: &TurnContext) -> bool {
     let is_opted_in = || turn.agent().blueprint().is_some_and(|blueprint| blueprint.admits_github);
     match Placement::of(turn) {
+        _ if turn.sender.is_relayed() => false,
         Placement::Sandbox => is_opted_in() && turn.identity.is_agents_own(&turn.config),
         Placement::Worker { .. } => turn.worker.as_ref().is_some_and(|seat| seat.has_identity()),
         _ => turn.sender.has(Scope::Write),

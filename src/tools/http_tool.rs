@@ -57,7 +57,7 @@ impl HttpTool {
             headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
             body = Value::from(arguments).to_string();
         }
-        let (reach, credentials) = (external::reach(remote), remote.header_map()?);
+        let (reach, credentials) = (remote.into(), remote.header_map()?);
         Ok(Outbound { method, url, reach, headers, credentials, body: body.into() })
     }
 }

@@ -18,6 +18,7 @@ const LAYERS: &[&[&str]] = &[
     &["worker_process"],
     &["messages"],
     &["publish"],
+    &["webhooks"],
     &["http"],
     &["actors"],
     &["service", "reload"],

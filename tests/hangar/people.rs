@@ -9,6 +9,8 @@ use crate::support::{Hangar, Site, text};
 const NEEDS: &str = "
     anyone     GET /healthz, GET /readyz
     signed-in  GET /v1/me
+    anyone     POST /v1/webhooks/github
+    admin      GET /v1/webhooks/errands, GET /v1/webhooks/deliveries, POST /v1/webhooks/deliveries/*/retry
     metrics    GET /metrics, GET /v1/actors
     see        GET /v1/sessions, GET /v1/sessions/*, GET /v1/sessions/*/turns, GET /v1/sessions/*/turns/*, GET /v1/search
     see        GET /v1/sessions/*/transcript, GET /v1/sessions/*/export, GET /v1/sessions/*/events, GET /v1/sessions/*/members

@@ -36,6 +36,7 @@ pub fn settle(
         tools: request.tools.clone(),
         reasoning_effort: request.reasoning_effort,
         use_logged_in_user: *use_logged_in_user,
+        publication: request.publication.clone(),
         token: token(core, request)?,
         copilot_home: copilot_home.as_ref().map(|home| apart_from_workspaces(core, session, home)).transpose()?,
         provider: provider.map(|provider| core.vault.seal(PROVIDER_PURPOSE, &provider)),

@@ -154,8 +154,10 @@ impl Host for TurnHost {
             child.workspace = checkouts::open(&self.services.core.github, &state, &child, source, base).await?;
         }
         let request = NewTurn { prompt: task, ..NewTurn::default() };
-        let (model, settings) =
-            (self.turn.model.clone(), TurnSettings { fingerprint: None, ..self.turn.settings.clone() });
+        let (model, settings) = (
+            self.turn.model.clone(),
+            TurnSettings { fingerprint: None, publication: None, ..self.turn.settings.clone() },
+        );
         let submission = Submission {
             session: id.clone(),
             sender,

@@ -10,7 +10,7 @@ use super::Tx;
 use super::columns::{Fetch, Json, Time};
 use super::paging::page;
 use crate::error::{Code, Problem, Result};
-use crate::records::{Page, Paging, Publication, PublicationId, SessionId, UserId};
+use crate::records::{Page, Paging, Publication, PublicationId, SessionId, TurnId, UserId};
 
 /// Without the long texts, which few readers want.
 const ROWS: &str =
@@ -73,6 +73,30 @@ pub fn latest(connection: &Connection, session: &SessionId) -> Result<Option<Pub
 pub fn last_published(connection: &Connection, session: &SessionId) -> Result<Option<Publication>> {
     let sql = format!("{ROWS} WHERE session_id = ? AND status = 'published' ORDER BY ordinal DESC");
     connection.first(&sql, [session], read)
+}
+
+/// The newest one in this pull request.
+pub fn of_pull_request(connection: &Connection, repository: &str, number: u64) -> Result<Option<Publication>> {
+    let sql = format!(
+        "{ROWS} WHERE progress ->> '$[0].pullRequest.number' = ? AND progress ->> '$[1].target' = ? COLLATE NOCASE
+         ORDER BY ordinal DESC"
+    );
+    connection.first(&sql, (number.cast_signed(), repository), read)
+}
+
+/// The newest one that made this commit, for this repository or in a fork of it.
+pub fn of_commit(connection: &Connection, repository: &str, commit: &str) -> Result<Option<Publication>> {
+    let sql = format!(
+        "{ROWS} WHERE progress ->> '$[0].headCommit' = ? AND status != 'failed'
+         AND ? COLLATE NOCASE IN (progress ->> '$[0].repository', progress ->> '$[1].target') ORDER BY ordinal DESC"
+    );
+    connection.first(&sql, (commit, repository), read)
+}
+
+pub fn of_turn(connection: &Connection, turn: &TurnId, session: &SessionId) -> Result<PublicationId> {
+    let sql = "SELECT id FROM publications WHERE session_id = ? AND turn_id = ? ORDER BY ordinal DESC";
+    let id = connection.first(sql, (session, turn), |row| row.get(0))?;
+    id.ok_or_else(|| Code::NotFound.because(format!("{turn} has no publication")))
 }
 
 pub fn next_to_freeze(connection: &Connection, session: &SessionId) -> Result<Option<Publication>> {

@@ -56,6 +56,29 @@ pub fn request(tx: &mut Tx, request: Request) -> Result<Publication> {
         let detail = format!("{LONGEST_CHAIN} follow-ups have run with no word from a person");
         return Err(Code::QueueFull.because(detail).hint("Publish without `followUp`, and say what is left to do."));
     }
+    key.spend(tx, &id, Some(&session.id))?;
+    let (session, by, token) = (&session.id, &caller.id, caller.token);
+    put(tx, Entry { id, session, turn, by, token, text, consent, follow_up, depth })
+}
+
+/// A request that has been let in.
+struct Entry<'a> {
+    id: PublicationId,
+    session: &'a SessionId,
+    turn: Option<TurnId>,
+    by: &'a UserId,
+    token: Option<TokenId>,
+    text: NewPublication,
+    consent: Option<Consent>,
+    follow_up: Option<String>,
+    depth: u32,
+}
+
+fn put(
+    tx: &mut Tx,
+    Entry { id, session, turn, by, token, text, consent, follow_up, depth }: Entry,
+) -> Result<Publication> {
+    let NewPublication { title, body, account } = text;
     let progress = Json((Published::default(), Notes { consent, ..Notes::default() }));
     tx.run(
         "INSERT INTO publications (id, session_id, turn_id, requested_by, token_id, account, status, step, progress,
@@ -64,22 +87,21 @@ pub fn request(tx: &mut Tx, request: Request) -> Result<Publication> {
          ON CONFLICT (id) DO UPDATE SET title = excluded.title, body = excluded.body, follow_up = excluded.follow_up",
         (
             &id,
-            &session.id,
+            session,
             turn,
-            &caller.id,
-            &caller.token,
-            text.account,
+            by,
+            token,
+            account,
             progress,
             Time(tx.now),
             depth,
-            text.title,
-            text.body.unwrap_or_default(),
+            title,
+            body.unwrap_or_default(),
             follow_up,
         ),
     )?;
-    key.spend(tx, &id, Some(&session.id))?;
-    let details = json!({ "publicationId": id, "sessionId": session.id, "account": text.account });
-    audit::record(tx, &caller.id, "publication.requested", &details)?;
+    let details = json!({ "publicationId": id, "sessionId": session, "account": account });
+    audit::record(tx, by, "publication.requested", &details)?;
     announce(tx, get(tx, &id)?)
 }
 
@@ -213,10 +235,21 @@ pub fn cancel(tx: &mut Tx, publication: Publication, why: &str) -> Result<Option
     }
 }
 
-/// Cancels the request of a turn that did not complete.
+/// In the commit that ends the turn, so that the work is frozen before any other turn can add to it.
+fn request_for(tx: &mut Tx, completed: &Turn, text: NewPublication) -> Result<()> {
+    let Turn { id: turn, session_id: session, sender: by, .. } = completed;
+    if open(tx, session)?.iter().any(|it| it.turn_id.as_ref() == Some(turn)) {
+        return Ok(());
+    }
+    let token = tx.value("SELECT token_id FROM turns WHERE id = ?", [turn])?;
+    let (id, turn) = (PublicationId::generate(), Some(turn.clone()));
+    put(tx, Entry { id, session, turn, by, token, text, consent: None, follow_up: None, depth: 0 }).map(drop)
+}
+
+/// Cancels the request of a turn that did not complete, and makes the one that a completed turn was sent with.
 pub(in crate::store) fn close_for(tx: &mut Tx, ended: &Turn) -> Result<()> {
     if ended.status == TurnStatus::Completed {
-        return Ok(());
+        return ended.settings.publication.clone().map_or(Ok(()), |text| request_for(tx, ended, text));
     }
     let is_its = |it: &Publication| it.turn_id.as_ref() == Some(&ended.id) && it.step == Some(PublishStep::Freeze);
     let request = open(tx, &ended.session_id)?.into_iter().find(is_its);

@@ -41,6 +41,7 @@ pub fn accept(tx: &mut Tx, submission: &Submission, most_queued: u32) -> Result<
     if let Some(turn @ Turn { waiting_on: Some(WaitingOn { kind: WaitKind::Question, id: question }), .. }) = &current
         && request.mode != TurnMode::Interrupt
         && waits::may_answer(sender, turn)
+        && !sender.is_relayed()
     {
         if !request.attachments.is_empty() {
             return Err(

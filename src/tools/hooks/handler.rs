@@ -1,17 +1,14 @@
 //! Puts one event to one hook, and reads its answer.
 
-use jiff::Timestamp;
-use reqwest::Method;
-use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
 
 use crate::config::{Endpoint, Hook, Program, Remote, Seconds};
 use crate::net::{Outbound, body_past};
-use crate::signature::SigningKey;
+use crate::records::DeliveryId;
+use crate::tools::TurnContext;
 use crate::tools::program::{self, Started};
-use crate::tools::{TurnContext, external};
 
 pub const PATIENCE: Seconds = Seconds::of(15);
 const ANSWER_BYTES: usize = 4 << 20;
@@ -73,20 +70,8 @@ async fn run(settings: Program<'_>, turn: &TurnContext, event: &str) -> Result<V
 }
 
 async fn post(hook: &Hook, remote: Remote<'_>, turn: &TurnContext, event: &str) -> Result<Vec<u8>, String> {
-    let key = SigningKey::new(hook.secret.as_ref().ok_or("it has no secret")?)?;
-    let id = format!("msg_{}", uuid::Uuid::now_v7().simple());
-    let mut credentials = remote.header_map()?;
-    for (name, value) in key.headers(&id, Timestamp::now(), event.as_bytes()) {
-        credentials.insert(name, value.try_into().expect("ids, digits and base64 are header text"));
-    }
-    let request = Outbound {
-        method: Method::POST,
-        url: remote.url.clone(),
-        reach: external::reach(remote),
-        headers: HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]),
-        credentials,
-        body: event.to_owned().into(),
-    };
+    let secret = hook.secret.as_ref().ok_or("it has no secret")?;
+    let request = Outbound::signed(remote, secret, DeliveryId::generate().as_str(), event.into())?;
     let response = turn.client.send(request).await.map_err(|problem| problem.detail)?;
     match response.status() {
         status if status.is_success() => body_past(ANSWER_BYTES, response).await,

@@ -17,8 +17,8 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::config::Endpoint;
 use crate::error::root_cause;
+use crate::tools::TurnContext;
 use crate::tools::program::{self, Started};
-use crate::tools::{TurnContext, external};
 
 /// What a server may send between one request and the next before it counts as flooding.
 const ALLOWANCE: usize = 32 << 20;
@@ -57,7 +57,7 @@ impl Link {
                 serve_client_with_ct(listener.clone(), (listener.metered(stdout), stdin), closed).await
             }
             Endpoint::Remote(remote) => {
-                let client = turn.client.client_for(remote.url, external::reach(remote)).await;
+                let client = turn.client.client_for(remote.url, remote.into()).await;
                 let client = client.map_err(|problem| problem.detail)?.clone();
                 let headers = remote.header_map()?.iter().map(|(name, value)| (name.clone(), value.clone())).collect();
                 let config = StreamableHttpClientTransportConfig::with_uri(remote.url.as_str()).custom_headers(headers);

@@ -13,6 +13,7 @@ mod lfs;
 mod oauth;
 mod pulls;
 mod repositories;
+mod threads;
 mod wire;
 
 use std::collections::BTreeMap;
@@ -103,7 +104,11 @@ impl World {
             ("GET", ["user", "repos"], Some(viewer)) => self.list_repositories(viewer, request),
             ("POST", ["graphql"], Some(viewer)) => self.serve_graphql(viewer, request),
             (_, ["repos", owner, name, rest @ ..], Some(viewer)) => match self.repository(Some(viewer), owner, name) {
-                Some(repository) => self.serve_pulls(viewer, &repository.full_name.clone(), rest, request),
+                Some(repository) => {
+                    let name = repository.full_name.clone();
+                    self.serve_threads(viewer, &name, rest, request)
+                        .unwrap_or_else(|| self.serve_pulls(viewer, &name, rest, request))
+                }
                 None => wire::not_found(),
             },
             _ => wire::not_found(),

@@ -25,6 +25,8 @@ pub struct Repository {
     /// What it is a fork of.
     pub parent: Option<String>,
     pub check_runs: Vec<Value>,
+    /// Comments and annotations, by their path below the repository.
+    pub lists: BTreeMap<String, Vec<Value>>,
     pub(super) storage: OnceLock<TempDir>,
     pub members: Vec<String>,
     /// Pull requests among them. An item's number is its place, from 1.
