@@ -15,6 +15,7 @@ pub enum Target {
     TimesLess(f64),
     Under(f64),
     AtMost(f64),
+    AtLeast(f64),
 }
 
 fn line([scenario, measure, floor, hangar, ratio, target]: [&str; 6]) {
@@ -55,6 +56,7 @@ fn verdict(target: Target, value: f64, ratio: Option<f64>) -> String {
         Target::RatioAtLeast(least) => (format!("≥ {least}×"), ratio.is_some_and(|r| r >= least)),
         Target::TimesLess(times) => (format!("≤ 1/{times}"), ratio.is_some_and(|r| r * times <= 1.0)),
         Target::AtMost(most) => (format!("≤ {}", figure(most)), value <= most),
+        Target::AtLeast(least) => (format!("≥ {least}"), value >= least),
         Target::Under(limit) => (format!("< {limit}"), value < limit),
     };
     format!("{wanted}: {}", if met { "met" } else { "MISSED" })

@@ -129,7 +129,13 @@ impl Service {
         turn["text"].as_str().unwrap_or_default().into()
     }
 
-    async fn create_session(&self, body: Value) -> String {
+    /// A metric that has no labels.
+    pub async fn metric(&self, name: &str) -> f64 {
+        let metrics = self.open("/metrics").await.text().await.expect("text");
+        metrics.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok()).expect(name)
+    }
+
+    pub async fn create_session(&self, body: Value) -> String {
         let session = self.post("/v1/sessions", body).await;
         session["id"].as_str().unwrap_or_else(|| panic!("{session}")).into()
     }

@@ -70,5 +70,8 @@ mod untrusted_checkout;
 mod usage;
 mod web_fetch;
 mod webhooks;
+mod worker_credentials;
+mod worker_faults;
+mod workers;
 mod workflow_guard;
 mod workspaces;

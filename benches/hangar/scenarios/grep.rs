@@ -50,9 +50,13 @@ pub async fn run(_: &Rig) -> Vec<Row> {
 
 /// Source files of about 4 KB, twenty to a folder.
 pub fn plant(root: &Path) {
+    plant_some(root, FILES);
+}
+
+pub fn plant_some(root: &Path, files: usize) {
     fs::create_dir_all(root.join(".git")).unwrap();
     fs::write(root.join(".gitignore"), "*.log\n").unwrap();
-    for number in 0..FILES {
+    for number in 0..files {
         let folder = root.join(format!("crate_{}/module_{}", number / 1000, number / 20));
         let name = if number % (FILES / MATCHES) == 0 { "rare" } else { "usual" };
         let body = format!("    let total = items.iter().map(|item| item.weight * {number}).sum();\n").repeat(60);

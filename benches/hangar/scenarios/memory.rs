@@ -42,7 +42,7 @@ pub fn tree_pss(pid: u32) -> f64 {
     mebibytes(pid, "Pss:") + children.sum::<f64>()
 }
 
-fn mebibytes(pid: u32, field: &str) -> f64 {
+pub fn mebibytes(pid: u32, field: &str) -> f64 {
     let rollup = fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).expect("procfs");
     let line = rollup.lines().find_map(|line| line.strip_prefix(field)).expect(field);
     line.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0

@@ -15,6 +15,7 @@ mod streams;
 mod throughput;
 mod tool_call;
 mod warm_turn;
+mod workers;
 
 use futures_util::future::LocalBoxFuture;
 
@@ -39,5 +40,8 @@ pub const ALL: &[(&str, Scenario)] = &[
     ("sandbox", |rig| Box::pin(sandbox::run(rig))),
     ("publish_large", |rig| Box::pin(publishing::large(rig))),
     ("publish_crowd", |rig| Box::pin(publishing::crowd(rig))),
+    ("worker_reconcile", |rig| Box::pin(workers::reconcile(rig))),
+    ("worker_crowd", |rig| Box::pin(workers::crowd(rig))),
+    ("worker_ceiling", |rig| Box::pin(workers::ceiling(rig))),
     ("request_size", |rig| Box::pin(request_size::run(rig))),
 ];

@@ -22,6 +22,7 @@ mod session;
 mod site;
 mod tap;
 mod wait;
+pub mod workers;
 
 pub use api::{Api, text};
 pub use browser::Browser;
