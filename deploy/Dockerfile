@@ -45,6 +45,14 @@ RUN apt-get update \
     && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends curl jq procps ripgrep \
     && rm -rf /var/lib/apt/lists/*
 
+# A worker: `--target worker -t hangar-worker`. Build on it to add your toolchains.
+FROM sandbox AS worker
+COPY LICENSE /usr/share/licenses/hangar/
+COPY --from=binary /out/bin/hangar /usr/local/bin/
+USER 10001:10001
+ENTRYPOINT ["tini", "--", "hangar"]
+CMD ["worker"]
+
 # The last stage is the default target.
 FROM tools AS hangar
 LABEL org.opencontainers.image.title="Hangar" \

@@ -72,6 +72,18 @@ impl StateDir {
         Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
     }
 
+    /// Marks containers and Jobs as this Hangar's, and fits in a Kubernetes label. It takes both the folder's id and its
+    /// path, since two Hangars may have the same path on two machines, and a copied folder has the same id.
+    pub fn owner_mark(&self) -> Result<String> {
+        static MAKING: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
+        let (_making, file) = (MAKING.lock(), self.0.join("id"));
+        let id = files::read_text(&file).or_else(|_| {
+            let id = uuid::Uuid::new_v4().to_string();
+            files::replace_private_file(&file, id.as_bytes()).map(|()| id)
+        })?;
+        Ok(digest([id.as_bytes(), self.0.as_os_str().as_encoded_bytes()])[..32].into())
+    }
+
     pub fn database(&self) -> PathBuf {
         self.0.join("hangar.db")
     }

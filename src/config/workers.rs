@@ -9,8 +9,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use url::{Host, Url};
 
+use super::kubernetes::is_dns_label;
 use super::load::invalid;
-use super::{Agent, Config, PublicUrl, Seconds};
+use super::{Agent, Config, Kubernetes, PublicUrl, Seconds};
 use crate::access::{Caller, Scope};
 use crate::error::{Code, Result};
 use crate::secret::Secret;
@@ -33,7 +34,9 @@ pub struct Workers {
 pub struct WorkerProfile {
     /// A program and its arguments, which run `hangar worker` and pass their standard input on to it.
     pub command: Option<Vec<String>>,
-    /// Variables for `command`.
+    /// Starts each worker as a Job, in place of `command`.
+    pub kubernetes: Option<Kubernetes>,
+    /// Variables for `command`, or for the Job's container.
     pub env: BTreeMap<String, Secret>,
     /// Gives each turn the agent's shared GitHub identity. It needs `roles`.
     pub github: bool,
@@ -63,6 +66,7 @@ impl Default for WorkerProfile {
     fn default() -> Self {
         Self {
             command: None,
+            kubernetes: None,
             env: BTreeMap::new(),
             github: false,
             roles: None,
@@ -108,10 +112,11 @@ impl Workers {
 
 impl WorkerProfile {
     fn check_launcher(&self) -> Result<(), (&'static str, &'static str)> {
-        match self.command.as_ref().map(|words| words.first()) {
-            None => Err(("", "expected a launcher: `command`")),
-            Some(Some(program)) if Path::new(program).is_absolute() || !program.contains('/') => Ok(()),
-            Some(_) => Err((".command", "expected a program's name or absolute path, and then its arguments")),
+        match (self.command.as_ref().map(|words| words.first()), &self.kubernetes) {
+            (None, Some(kubernetes)) => kubernetes.check(),
+            (None, None) | (Some(_), Some(_)) => Err(("", "expected a launcher: either `command` or `kubernetes`")),
+            (Some(Some(program)), _) if Path::new(program).is_absolute() || !program.contains('/') => Ok(()),
+            _ => Err((".command", "expected a program's name or absolute path, and then its arguments")),
         }
     }
 
@@ -138,8 +143,7 @@ impl Config {
         let Workers { gateway_url, allow_private_network, for_sandboxed, profiles } = &self.workers;
         for (name, profile) in profiles {
             let key = format!("workers.profiles.{name}");
-            let is_plain = |letter: char| letter.is_ascii_lowercase() || letter.is_ascii_digit() || letter == '-';
-            if !(1..=63).contains(&name.len()) || !name.chars().all(is_plain) || name.trim_matches('-') != name {
+            if !is_dns_label(name) {
                 return Err(invalid(&key, "a profile's name is 1 to 63 small letters and digits, with `-` between"));
             }
             profile.check(self).map_err(|(rest, why)| invalid(&(key + rest), why))?;
@@ -183,7 +187,13 @@ mod tests {
         let section = |rest| {
             format!("{{workers: {{{rest}, profiles: {{a: {{command: ['ssh'], github: true, roles: ['admin']}}}}}}}}")
         };
+        let job = |settings| format!("{{workers: {{profiles: {{a: {{kubernetes: {{{settings}}}}}}}}}}}");
         let cases = [
+            (profile("kubernetes: {}"), "either `command` or `kubernetes`"),
+            (job("namespace: 'n'"), "`workers.profiles.a.kubernetes.image`"),
+            (job("image: 'i', namespace: '../n'"), "`workers.profiles.a.kubernetes.namespace`"),
+            (job("image: 'i', namespace: 'n', kubeconfig: 'k'"), "an absolute path"),
+            (job("image: 'i', namespace: 'n', context: 'c'"), "needs a `kubeconfig`"),
             ("{workers: {profiles: {a: {}}}}".into(), "`workers.profiles.a`: expected a launcher"),
             ("{workers: {profiles: {a: {command: []}}}}".into(), "`workers.profiles.a.command`"),
             ("{agents: {defaults: {worker: 'a'}}}".into(), "`agents.defaults.worker`"),

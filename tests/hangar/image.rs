@@ -27,20 +27,29 @@ static IMAGE: LazyLock<String> = LazyLock::new(|| {
         r#"cp "$(node -p process.execPath)" node && cp -r "$(dirname "$(realpath "$(command -v npm)")")/.." npm"#;
     output_of(std::process::Command::new("sh").args(["-c", gather]).current_dir(&context));
     fs::write(context.path().join("Dockerfile"), NODE).unwrap();
-    let node = build("hangar-test-node", context.path(), "Dockerfile", &[&format!("BASE={}", base_image())]);
+    let node =
+        build("hangar-test-node", context.path(), "Dockerfile", &[&format!("--build-arg=BASE={}", base_image())]);
 
-    let context = TempDir::new().unwrap();
-    fs::copy(env!("CARGO_BIN_EXE_hangar"), context.path().join("hangar")).unwrap();
-    fs::copy(format!("{REPOSITORY}/LICENSE"), context.path().join("LICENSE")).unwrap();
-    let arguments = ["BINARY=prebuilt", &format!("BASE_IMAGE={}", base_image()), &format!("NODE_IMAGE={node}")];
-    build("hangar-test", context.path(), &format!("{REPOSITORY}/deploy/Dockerfile"), &arguments)
+    build_around_the_binary("hangar-test", &format!("--build-arg=NODE_IMAGE={node}"))
 });
 
-fn build(name: &str, context: &Path, dockerfile: &str, arguments: &[&str]) -> String {
+pub fn worker_image() -> String {
+    build_around_the_binary("hangar-test-worker", "--target=worker")
+}
+
+fn build_around_the_binary(name: &str, option: &str) -> String {
+    let (context, base) = (TempDir::new().unwrap(), format!("--build-arg=BASE_IMAGE={}", base_image()));
+    fs::copy(env!("CARGO_BIN_EXE_hangar"), context.path().join("hangar")).unwrap();
+    fs::copy(format!("{REPOSITORY}/LICENSE"), context.path().join("LICENSE")).unwrap();
+    let options = ["--build-arg=BINARY=prebuilt", &base, option];
+    build(name, context.path(), &format!("{REPOSITORY}/deploy/Dockerfile"), &options)
+}
+
+fn build(name: &str, context: &Path, dockerfile: &str, options: &[&str]) -> String {
     let mut command = podman_command();
     // Only Docker's format has health checks.
     command.args(["build", "--pull=never", "--network=host", "--format=docker", "--tag", name, "--file", dockerfile]);
-    output_of(command.args(arguments.iter().flat_map(|it| ["--build-arg", it])).arg(".").current_dir(context));
+    output_of(command.args(options).arg(".").current_dir(context));
     format!("localhost/{name}")
 }
 
@@ -134,7 +143,7 @@ async fn the_image_runs_confined_commands_drains_on_sigterm_and_its_replacement_
 #[tokio::test]
 #[ignore = "needs root, for podman"]
 async fn a_toolchain_added_as_in_the_example_is_there_for_commands() {
-    let arguments = [&format!("HANGAR_IMAGE={}", *IMAGE), "PACKAGES=make"];
+    let arguments = [&format!("--build-arg=HANGAR_IMAGE={}", *IMAGE), "--build-arg=PACKAGES=make"];
     let image =
         build("hangar-test-toolchain", &Path::new(REPOSITORY).join("deploy"), "toolchain.Dockerfile", &arguments);
     let deployment = Deployment::start(&image).await;

@@ -31,6 +31,7 @@ mod idempotency;
 mod image;
 mod installed;
 mod isolation;
+mod kubernetes;
 mod landing;
 mod limits;
 mod mcp;

@@ -25,6 +25,24 @@ service:
   type: ClusterIP
   port: 7420
 
+workers:
+  # Worker profiles by name, as in docs/workers.md. With none, Hangar has no rights in the cluster. Two keys are the
+  # chart's own: `internet`, which by default is as `github`, and `egress`, more rules for the profile's network policy.
+  profiles: {}
+  image:
+    # Where you pushed the `worker` target of deploy/Dockerfile. A profile's `kubernetes.image` comes first.
+    repository: ""
+    # Hangar's own tag, if empty.
+    tag: ""
+  # For workers alone. If empty, it is named after the release and its namespace.
+  namespace: ""
+  # If you make it yourself, have it enforce the `restricted` security standard.
+  createNamespace: true
+  # The cluster's DNS servers, as a network policy's peers.
+  dns:
+    - namespaceSelector:
+        matchLabels: { kubernetes.io/metadata.name: kube-system }
+
 monitoring:
   # These two need the Prometheus Operator.
   serviceMonitor: false

@@ -74,7 +74,8 @@ impl Held {
         self.epoch.set(core.db.write(move |tx| workers::enlist(tx, &session, &digest, lifetime)).await?);
         let url =
             core.config().workers.gateway_url.as_ref().map_or_else(|| core.public_url(), |url| url.as_str().into());
-        let (launcher, envelope) = (launcher::of(&name, &profile)?, Envelope { url, token: token.clone() });
+        let (launcher, envelope) =
+            (launcher::of(&name, &profile, &core.state)?, Envelope { url, token: token.clone() });
         tracing::info!(worker = self.name(), profile = name, "starting a worker");
         self.worker.link.within(lifetime, launcher.start(&self.name(), &envelope)).await?
     }

@@ -58,7 +58,9 @@ async fn sweep(core: Core, roll: Roll) {
     loop {
         let profiles = core.config().workers.profiles.clone();
         for (name, profile) in profiles {
-            if let Err(problem) = async { launcher::of(&name, &profile)?.remove_orphans(&is_held).await }.await {
+            if let Err(problem) =
+                async { launcher::of(&name, &profile, &core.state)?.remove_orphans(&is_held).await }.await
+            {
                 tracing::warn!(%problem, profile = name, "cannot look for orphaned workers");
             }
         }

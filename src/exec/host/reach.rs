@@ -18,7 +18,7 @@ const DEVICES: &str = "/dev/null /dev/zero /dev/full /dev/random /dev/urandom";
 const SYSTEM_CREDENTIALS: &str = "/etc/shadow /etc/shadow- /etc/gshadow /etc/gshadow- /etc/ssl/private \
     /etc/pki/tls/private /etc/letsencrypt /etc/kubernetes /etc/rancher /etc/credstore /etc/krb5.keytab \
     /etc/ssh/ssh_host_rsa_key /etc/ssh/ssh_host_ecdsa_key /etc/ssh/ssh_host_ed25519_key /etc/hangar \
-    /etc/default/hangar /etc/systemd";
+    /etc/default/hangar /etc/systemd /var/run/secrets/kubernetes.io";
 /// Under the user's home, which is not granted. They stay sealed where a toolchain or a setting covers them.
 const USER_CREDENTIALS: &str = ".ssh .gnupg .aws .azure .kube .docker .netrc .git-credentials .npmrc .pypirc .copilot \
     .config/gh .config/gcloud .config/git/credentials .config/hangar .cargo/credentials .cargo/credentials.toml \
@@ -60,13 +60,15 @@ impl Reach {
         Self { sealed, config: config.clone(), state: state.clone() }
     }
 
-    /// With the folders of the agents that there are now.
+    /// With the agents' folders and the kubeconfigs that there are now.
     fn sealed(&self) -> Vec<PathBuf> {
         let (config, mut sealed) = (self.config.now(), self.sealed.clone());
         for agent in config.agents.ids().iter().flat_map(|id| config.agents.get(id)) {
             sealed.push(agent.copilot_home(&self.state));
             sealed.extend(agent.setting(|agent| &agent.workspace).cloned());
         }
+        let clusters = config.workers.profiles.values().flat_map(|profile| &profile.kubernetes);
+        sealed.extend(clusters.filter_map(|cluster| cluster.kubeconfig.clone()));
         sealed.into_iter().chain(self.state.turn_homes()).flat_map(fs::canonicalize).collect()
     }
 

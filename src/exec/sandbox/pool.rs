@@ -11,9 +11,8 @@ use super::engine::Engine;
 use super::layout::Layout;
 use crate::config::{Config, StateDir};
 use crate::error::{Code, Result};
-use crate::files::{self, off_thread};
+use crate::files::off_thread;
 use crate::records::{AgentId, Backend, Page, Paging, SandboxChoice, SandboxInfo, Session, SessionId};
-use crate::secret::digest;
 
 /// Of workspaces and mirrors in one container. Those that joined first are left out of the next.
 const MOST_MOUNTS: usize = 128;
@@ -64,19 +63,9 @@ impl Sandboxes {
         cell.get_or_try_init(first_use).await.copied()
     }
 
-    /// Two Hangars may have the same path on two machines, and a copied state folder has the same id.
     async fn owner(&self) -> Result<&String> {
-        let folder = self.0.state.sandboxes();
-        let find = move || {
-            let file = folder.join("id");
-            let id = files::read_text(&file).or_else(|_| -> Result<_> {
-                let id = uuid::Uuid::new_v4().to_string();
-                files::create_private_dir(&folder)?;
-                files::replace_private_file(&file, id.as_bytes()).map(|()| id)
-            })?;
-            Ok(digest([id.as_bytes(), folder.as_os_str().as_encoded_bytes()]))
-        };
-        self.0.owner.get_or_try_init(|| off_thread(find)).await
+        let state = self.0.state.clone();
+        self.0.owner.get_or_try_init(|| off_thread(move || state.owner_mark())).await
     }
 
     /// A running container with at least what is wanted.

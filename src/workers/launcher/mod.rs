@@ -2,11 +2,14 @@
 
 mod command;
 mod envelope;
+mod kubernetes;
+
+use std::sync::Arc;
 
 use async_trait::async_trait;
 
 pub use self::envelope::Envelope;
-use crate::config::WorkerProfile;
+use crate::config::{StateDir, WorkerProfile};
 use crate::error::{Code, Result};
 
 #[async_trait(?Send)]
@@ -33,9 +36,13 @@ pub trait Launched {
 }
 
 /// The launcher that a profile names.
-pub fn of(name: &str, profile: &WorkerProfile) -> Result<Box<dyn WorkerLauncher>> {
-    match &profile.command {
-        Some(words) => Ok(Box::new(command::CommandLauncher { words: words.clone(), env: profile.env.clone() })),
-        None => Err(Code::ConfigInvalid.because(format!("the worker profile {name} has no launcher"))),
+pub fn of(name: &str, profile: &Arc<WorkerProfile>, state: &StateDir) -> Result<Box<dyn WorkerLauncher>> {
+    match (profile.command.clone(), profile.kubernetes.clone()) {
+        (Some(words), _) => Ok(Box::new(command::CommandLauncher { words, env: profile.env.clone() })),
+        (_, Some(settings)) => {
+            let (profile_name, profile, state) = (name.into(), profile.clone(), state.clone());
+            Ok(Box::new(kubernetes::KubernetesLauncher { profile_name, profile, settings, state }))
+        }
+        _ => Err(Code::ConfigInvalid.because(format!("the worker profile {name} has no launcher"))),
     }
 }

@@ -3,6 +3,7 @@
 mod actors;
 mod api;
 mod browser;
+pub mod cluster;
 mod commands;
 mod connections;
 pub mod containers;

@@ -7,6 +7,10 @@
 {{- .Values.existingSecret | default (include "hangar.name" .) }}
 {{- end }}
 
+{{- define "hangar.workersNamespace" -}}
+{{- .Values.workers.namespace | default (printf "%s-workers" (list .Release.Namespace (include "hangar.name" .) | uniq | join "-" | trunc 55 | trimSuffix "-")) }}
+{{- end }}
+
 {{- define "hangar.selector" -}}
 app.kubernetes.io/name: hangar
 app.kubernetes.io/instance: {{ .Release.Name | quote }}

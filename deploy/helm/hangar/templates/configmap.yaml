@@ -4,4 +4,4 @@ metadata:
   {{- include "hangar.metadata" . | nindent 2 }}
 data:
   hangar.json5: |
-    {{- toPrettyJson .Values.config | nindent 4 }}
+    {{- include "hangar.config" . | nindent 4 }}

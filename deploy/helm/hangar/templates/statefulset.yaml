@@ -15,10 +15,12 @@ spec:
     metadata:
       {{- include "hangar.labels" . | nindent 6 }}
       annotations:
-        checksum/settings: {{ list .Values.config .Values.secrets | toJson | sha256sum | quote }}
+        checksum/settings: {{ list (include "hangar.config" .) .Values.secrets | toJson | sha256sum | quote }}
         {{- with .Values.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
     spec:
       serviceAccountName: {{ include "hangar.name" . }}
+      # Only to start workers. Confined commands cannot read it.
+      automountServiceAccountToken: {{ not (empty .Values.workers.profiles) }}
       # They would fill the environment with variables that start with HANGAR_.
       enableServiceLinks: false
       # After the turns' grace, storing what is left can take 40 seconds.
