@@ -82,7 +82,6 @@ impl Service {
         raise_descriptor_limit();
 
         let (root, streams) = (Node::root(), Streams::default());
-        let live_config = LiveConfig::from(config);
         let (writer, store_streams) =
             (Arc::new(Mutex::new(writer.with_webhooks_of(live_config.clone()))), streams.clone());
         let store = supervise(&root, None, move |_| Store::new(writer.clone(), store_streams.clone()));
