@@ -8,6 +8,7 @@ mod architecture;
 mod attachments;
 mod awkward_repositories;
 mod backup;
+mod chaos;
 mod checkouts;
 mod checkup;
 mod code_mode;

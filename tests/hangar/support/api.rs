@@ -61,15 +61,7 @@ impl Api {
     }
 
     pub async fn send(&self, request: RequestBuilder) -> Answer {
-        in_time("an HTTP answer", async {
-            let response = request.send().await.expect("Hangar answers");
-            Answer {
-                status: response.status().as_u16(),
-                headers: response.headers().clone(),
-                text: response.text().await.expect("a whole body"),
-            }
-        })
-        .await
+        in_time("an HTTP answer", Answer::to(request)).await.expect("Hangar answers")
     }
 
     pub async fn get(&self, path: &str) -> Answer {
@@ -97,6 +89,12 @@ impl Api {
 }
 
 impl Answer {
+    pub async fn to(request: RequestBuilder) -> reqwest::Result<Self> {
+        let response = request.send().await?;
+        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        Ok(Self { status, headers, text: response.text().await? })
+    }
+
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.get(name)?.to_str().ok()
     }

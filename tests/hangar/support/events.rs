@@ -23,7 +23,10 @@ pub struct Events {
 
 impl Events {
     pub async fn open(request: RequestBuilder) -> Self {
-        let response = in_time("a stream to open", request.send()).await.unwrap();
+        Self::of(in_time("a stream to open", request.send()).await.unwrap())
+    }
+
+    pub fn of(response: Response) -> Self {
         assert_eq!(response.status(), 200);
         assert_eq!(response.headers()["content-type"], "text/event-stream");
         Self { response, buffer: BytesMut::new() }
@@ -66,7 +69,7 @@ impl Events {
         .await
     }
 
-    async fn next(&mut self) -> Option<Event> {
+    pub async fn next(&mut self) -> Option<Event> {
         let mut searched = 0;
         loop {
             if let Some(end) = memchr::memmem::find(&self.buffer[searched..], b"\n\n") {

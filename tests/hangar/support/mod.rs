@@ -25,7 +25,7 @@ mod tap;
 mod wait;
 pub mod workers;
 
-pub use api::{Api, text};
+pub use api::{Answer, Api, text};
 pub use browser::Browser;
 pub use connections::CONNECTIONS;
 pub use events::{Event, Events, deltas, stored_ids};
@@ -34,6 +34,6 @@ pub use model::{Model, Reply};
 pub use runtime::runtime_path;
 pub use server::Hangar;
 pub use session::Session;
-pub use site::{PROVIDER_KEY, Site, TOKEN};
+pub use site::{PROVIDER_KEY, Site, TOKEN, obliging};
 pub use tap::Tap;
 pub use wait::{eventually, in_time, until};

@@ -35,9 +35,15 @@ pub struct Outcome {
     pub stderr: String,
 }
 
+/// The one that Cargo built, unless `HANGAR_TEST_BINARY` names another, such as a release build.
+pub fn binary() -> String {
+    let named = std::env::var_os("HANGAR_TEST_BINARY").map(|path| fs::canonicalize(path).expect("HANGAR_TEST_BINARY"));
+    named.map_or(env!("CARGO_BIN_EXE_hangar").into(), |path| path.display().to_string())
+}
+
 /// Answers `echo: <prompt>`, once released if the prompt starts with `hold`; or obeys `stream <n>`; or makes the
 /// tool calls of `call [[name, arguments], …]` and answers with their results.
-fn obliging(request: &Request) -> Reply {
+pub fn obliging(request: &Request) -> Reply {
     let prompt = request.prompt();
     let calls = prompt.rsplit_once("The new message:\n").map_or(prompt, |seeded| seeded.1).strip_prefix("call ");
     if let Some(calls) = calls.and_then(|calls| serde_json::from_str::<Vec<(String, Value)>>(calls).ok()) {
@@ -177,7 +183,7 @@ impl Site {
 
     /// The binary, in the folder `project`, with nothing of the developer's environment but `PATH`.
     pub fn command(&self, arguments: &[&str]) -> Command {
-        self.command_for(env!("CARGO_BIN_EXE_hangar"), arguments)
+        self.command_for(&binary(), arguments)
     }
 
     pub fn command_for(&self, program: &str, arguments: &[&str]) -> Command {
