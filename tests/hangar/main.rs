@@ -17,6 +17,7 @@ mod commands;
 mod compaction;
 mod configuration;
 mod confinement;
+mod conformance;
 mod connections;
 mod console;
 mod console_sign_in;
