@@ -128,3 +128,12 @@ tests:
       - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
         eval_time: 10m
         exp_samples: [{ labels: '{alertname="HangarGithubTokenExpiring", instance="sick"}', value: 1 }]
+
+  - interval: 1m
+    input_series:
+      - { series: 'hangar_config_refused{instance="sick"}', values: 1x30 }
+      - { series: 'hangar_config_refused{instance="well"}', values: 1 1 0x30 }
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 10m
+        exp_samples: [{ labels: '{alertname="HangarConfigurationRefused", instance="sick"}', value: 1 }]

@@ -42,6 +42,14 @@ groups:
           summary: Commits take over half a second, and every turn waits for them.
           action: Move the state folder to a faster, local disk.
 
+      - alert: HangarConfigurationRefused
+        expr: hangar_config_refused == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: The last reload was refused, so an older configuration is in force, and a restart would fail.
+          action: Run `hangar doctor` for the mistake, correct the file, and send SIGHUP again.
+
       - alert: HangarActorRestarting
         expr: increase(hangar_actor_restarts_total[15m]) > 3
         labels: { severity: warning }

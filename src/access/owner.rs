@@ -13,11 +13,16 @@ pub struct OwnerToken(pub Secret);
 impl OwnerToken {
     /// The token that this environment or state folder already has.
     pub fn find(state: &StateDir) -> Result<Option<Self>> {
-        if let Some(token) = Secret::from_env("HANGAR_TOKEN") {
-            return Ok(Some(Self(token)));
+        match Self::given()? {
+            None if state.token_file().exists() => Self::read(&state.token_file()).map(Some),
+            given => Ok(given),
         }
-        let own = || Some(state.token_file()).filter(|path| path.exists());
-        Self::named_file().or_else(own).map(|path| Self::read(&path)).transpose()
+    }
+
+    /// The token that this environment has.
+    pub fn given() -> Result<Option<Self>> {
+        let from_file = || Self::named_file().map(|path| Self::read(&path));
+        Secret::from_env("HANGAR_TOKEN").map(|token| Ok(Self(token))).or_else(from_file).transpose()
     }
 
     pub fn named_file() -> Option<PathBuf> {

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use rustix::fs::{Access, access, statvfs};
+use rustix::fs::{Access, access};
 
 use super::{Finding, or_ok, some_of};
 use crate::config::StateDir;
@@ -14,12 +14,12 @@ const LITTLE_ROOM_MIB: u64 = 512;
 
 pub fn folder(state: &StateDir) -> Vec<Finding> {
     let (root, name) = (state.root(), state.root().display());
-    let nearest = root.ancestors().find(|folder| folder.exists()).unwrap_or(root);
+    let nearest = state.nearest_existing();
     if !nearest.is_dir() || access(nearest, Access::WRITE_OK | Access::EXEC_OK).is_err() {
         let hint = "Run Hangar as the folder's owner, or choose another --state-dir.";
         return vec![Finding::error(format!("{} is not a folder that this user can write", nearest.display()), hint)];
     }
-    let free = statvfs(nearest).map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize) >> 20).ok();
+    let free = state.free_bytes().map(|bytes| bytes >> 20).ok();
     let cramped = free.filter(|free| *free < LITTLE_ROOM_MIB).map(|free| {
         Finding::warning(format!("the disk of {name} has {free} MiB free"), "Free space, or set `retention`.")
     });

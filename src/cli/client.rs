@@ -54,7 +54,7 @@ impl Client {
                 Err(Problem { code: Code::StateLocked, .. }) => {}
                 Err(problem) => return Err(problem),
             }
-            if let Ok(url) = std::fs::read_to_string(state.url_file()) {
+            if let Some(url) = state.server_url() {
                 return Ok((Self::with_known_token(&url, &state)?, None));
             }
             tokio::time::sleep(Duration::from_millis(50)).await;
@@ -79,7 +79,7 @@ impl Client {
     /// For a command whose result is no use once the server has gone.
     pub(super) fn find_running(local: &Local) -> Result<Self> {
         let state = local.state()?;
-        let url = named_url().or_else(|| std::fs::read_to_string(state.url_file()).ok());
+        let url = named_url().or_else(|| state.server_url());
         let stopped = || Code::ServerUnreachable.because("no Hangar is running").hint("Start one with `hangar serve`.");
         Self::with_known_token(&url.ok_or_else(stopped)?, &state)
     }
@@ -88,9 +88,12 @@ impl Client {
         &self.url
     }
 
+    /// The state folder's token opens this machine's Hangar, so no other server is shown it.
     fn with_known_token(url: &str, state: &StateDir) -> Result<Self> {
         let missing = || Code::Unauthorized.because(format!("there is no token for {url}")).hint("Set HANGAR_TOKEN.");
-        Self::new(url, OwnerToken::find(state)?.ok_or_else(missing)?)
+        let is_own = state.server_url().is_some_and(|own| is_same_server(url, &own));
+        let token = if is_own { OwnerToken::find(state) } else { OwnerToken::given() };
+        Self::new(url, token?.ok_or_else(missing)?)
     }
 
     /// Whether the server is on this machine, and so can see this machine's folders.
@@ -168,6 +171,12 @@ impl Client {
 
 fn named_url() -> Option<String> {
     std::env::var("HANGAR_URL").ok().filter(|url| !url.is_empty())
+}
+
+fn is_same_server(one: &str, other: &str) -> bool {
+    let origin =
+        |url: &str| url::Url::parse(&url.replace("://localhost:", "://127.0.0.1:")).ok().map(|url| url.origin());
+    origin(one).is_some_and(|one| Some(one) == origin(other))
 }
 
 /// Reads an argument that goes into a path, where other characters could make it another call.

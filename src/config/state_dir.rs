@@ -11,6 +11,7 @@ use crate::files;
 use crate::records::{AgentId, SessionId};
 use crate::secret::digest;
 
+const INCOMING: &str = ".incoming";
 const LISTENER: &str = "listener";
 const OPENING: &str = "opening";
 const TURN_HOMES: &str = "turn-homes";
@@ -65,10 +66,15 @@ impl StateDir {
         self.0.join("lock")
     }
 
+    /// The folder itself or, before the first start, the one that it will be made under.
+    pub fn nearest_existing(&self) -> &Path {
+        self.0.ancestors().find(|folder| folder.exists()).unwrap_or(&self.0)
+    }
+
     /// The room on its disk that is not kept for root.
     pub fn free_bytes(&self) -> Result<u64> {
-        let disk =
-            rustix::fs::statvfs(&self.0).or_problem(Code::StorageFailed, "cannot measure the state folder's disk")?;
+        let disk = rustix::fs::statvfs(self.nearest_existing());
+        let disk = disk.or_problem(Code::StorageFailed, "cannot measure the state folder's disk")?;
         Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
     }
 
@@ -99,6 +105,12 @@ impl StateDir {
     /// Holds the base URL of the Hangar that has the lock.
     pub fn url_file(&self) -> PathBuf {
         self.0.join("url")
+    }
+
+    /// Where the running server is. A killed one leaves its URL behind, and any program may then take the port.
+    pub fn server_url(&self) -> Option<String> {
+        let url = std::fs::read_to_string(self.url_file()).ok()?;
+        matches!(File::open(self.lock_file()).ok()?.try_lock_shared(), Err(TryLockError::WouldBlock)).then_some(url)
     }
 
     /// The URL does not say whether other machines can reach the server too.
@@ -170,7 +182,7 @@ impl StateDir {
 
     /// Holds each session's changes from its worker until they are in place, so it is on the workspaces' volume.
     pub fn incoming(&self) -> PathBuf {
-        self.0.join("workspaces").join(".incoming")
+        self.0.join("workspaces").join(INCOMING)
     }
 
     pub fn workspace(&self, id: &SessionId) -> PathBuf {
@@ -188,7 +200,9 @@ impl StateDir {
 
     /// Those with a workspace or a git folder here, whatever the database says.
     pub fn sessions_with_folders(&self) -> io::Result<BTreeSet<SessionId>> {
-        Ok(&self.sessions_in("workspaces")? | &self.sessions_in("git")?)
+        let mut sessions = &self.sessions_in("workspaces")? | &self.sessions_in("git")?;
+        sessions.remove(&SessionId::from(INCOMING));
+        Ok(sessions)
     }
 
     fn sessions_in(&self, folder: &str) -> io::Result<BTreeSet<SessionId>> {

@@ -30,6 +30,7 @@ pub(super) const MIGRATIONS: &[M] = &[
     M::up(include_str!("../../migrations/010_traces.sql")),
     M::up(include_str!("../../migrations/011_workers.sql")),
     M::up(include_str!("../../migrations/012_webhooks.sql")),
+    M::up(include_str!("../../migrations/013_promised_answers.sql")),
 ];
 
 const READERS: usize = 8;

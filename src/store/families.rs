@@ -13,13 +13,18 @@ const IDLE: &str = "created_at < ?1
     AND NOT EXISTS (SELECT 1 FROM turns WHERE session_id = sessions.id AND coalesce(finished_at, ?1) >= ?1)
     AND NOT EXISTS (SELECT 1 FROM publications WHERE session_id = sessions.id AND coalesce(finished_at, ?1) >= ?1)";
 
-/// The sessions that this one started, directly or not.
+/// A query for the id in this parameter, and those of the sessions that it started, directly or not.
+pub(super) fn ids(parameter: &str) -> String {
+    format!(
+        "WITH RECURSIVE family (id) AS (
+             SELECT {parameter} UNION SELECT child.id FROM sessions AS child JOIN family ON child.parent_session_id = family.id)
+         SELECT id FROM family"
+    )
+}
+
 pub fn descendants(connection: &Connection, id: &SessionId) -> Result<Vec<Session>> {
-    let sql = "WITH RECURSIVE below (id) AS (
-                   SELECT id FROM sessions WHERE parent_session_id = ?
-                   UNION SELECT sessions.id FROM sessions JOIN below ON parent_session_id = below.id)
-               SELECT * FROM below JOIN sessions USING (id) WHERE NOT deleting";
-    connection.all(sql, [id], sessions::read)
+    let sql = format!("SELECT * FROM sessions WHERE id IN ({}) AND id != ?1 AND NOT deleting", ids("?1"));
+    connection.all(&sql, [id], sessions::read)
 }
 
 /// The idle sessions that have no parent left.
@@ -29,6 +34,22 @@ pub fn idle_heads(connection: &Connection, since: Timestamp) -> Result<Vec<Sessi
          AND NOT EXISTS (SELECT 1 FROM sessions AS parent WHERE parent.id = sessions.parent_session_id) AND {IDLE}"
     );
     connection.all(&sql, [Time(since)], sessions::read)
+}
+
+pub fn idle_temporary(connection: &Connection, since: Timestamp) -> Result<Vec<Session>> {
+    let sql = format!("SELECT * FROM sessions WHERE is_temporary AND NOT deleting AND {IDLE}");
+    connection.all(&sql, [Time(since)], sessions::read)
+}
+
+/// Whether someone has gone on with the session or one that it started, or has published from any of them.
+pub fn is_taken_up(connection: &Connection, id: &SessionId) -> Result<bool> {
+    let sql = format!(
+        "SELECT EXISTS (SELECT 1 FROM sessions WHERE id IN ({})
+             AND ((SELECT count(*) FROM turns WHERE session_id = sessions.id) > 1
+                  OR EXISTS (SELECT 1 FROM publications WHERE session_id = sessions.id)))",
+        ids("?1")
+    );
+    connection.value(&sql, [id])
 }
 
 pub fn is_idle(connection: &Connection, id: &SessionId, since: Timestamp) -> Result<bool> {

@@ -17,6 +17,7 @@ pub mod offline;
 pub mod overview;
 mod paging;
 pub mod passes;
+pub mod promises;
 pub mod publications;
 pub mod rules;
 pub mod search;

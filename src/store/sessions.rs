@@ -179,20 +179,6 @@ pub fn with_work(connection: &Connection) -> Result<Vec<SessionId>> {
     connection.all(sql, [], |row| row.get(0))
 }
 
-/// The temporary sessions in which nothing has happened since then.
-pub fn idle_temporary(connection: &Connection, since: Timestamp) -> Result<Vec<SessionId>> {
-    let sql = "SELECT id FROM sessions WHERE is_temporary AND created_at < ?1 AND NOT deleting
-               AND NOT EXISTS (SELECT 1 FROM turns WHERE session_id = sessions.id AND coalesce(finished_at, ?1) >= ?1)";
-    connection.all(sql, [Time(since)], |row| row.get(0))
-}
-
-/// The session, unless someone has gone on with it or published from it.
-pub fn unless_taken_up(connection: &Connection, id: &SessionId) -> Result<Option<Session>> {
-    let sql = "SELECT * FROM sessions WHERE id = ?1 AND (SELECT count(*) FROM turns WHERE session_id = ?1) < 2
-               AND NOT EXISTS (SELECT 1 FROM publications WHERE session_id = ?1)";
-    connection.first(sql, [id], read)
-}
-
 /// Makes a temporary session an ordinary one.
 pub fn keep(tx: &mut Tx, id: &SessionId) -> Result<()> {
     tx.run("UPDATE sessions SET is_temporary = 0 WHERE id = ?", [id]).map(drop)

@@ -63,6 +63,8 @@ async fn doctor_mends_modes_beside_a_live_server_and_finds_a_damaged_database() 
     let mut hangar = Hangar::start().await;
     let session = hangar.session().await;
     session.say("hello").await;
+    hangar.site.folder("var/state/workspaces/.incoming");
+    findings(&hangar.site, &["doctor"]).await.has("ok", "workspaces", "every session");
     let (site, stray) = (&hangar.site, hangar.site.write("var/state/workspaces/ses_lost/notes", "work"));
     set_mode(&site.state().join("secret-key"), 0o644);
 

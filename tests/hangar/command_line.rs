@@ -125,3 +125,22 @@ async fn the_other_client_commands_speak_json_and_bash_completes_them() {
     let press_tab = "source completions; COMP_WORDS=(hangar approvals al) COMP_CWORD=2; _hangar hangar al approvals; echo ${COMPREPLY[*]}";
     assert_eq!(site.command_for("bash", &["-c", press_tab]).output().await.unwrap().stdout, b"allow\n");
 }
+
+#[tokio::test]
+async fn the_state_folders_token_goes_only_to_the_server_that_has_the_folder() {
+    let mut hangar = Site::new().without_env("HANGAR_TOKEN").serve().await;
+    let stranger = hangar.site.github.origin();
+    let at = async |url: &str| hangar.site.command(&["sessions"]).env("HANGAR_URL", url).output().await.unwrap();
+
+    assert!(at(&hangar.url().replace("127.0.0.1", "localhost")).await.status.success());
+    let refusal = String::from_utf8(at(&stranger).await.stderr).unwrap();
+    assert!(refusal.contains("Set HANGAR_TOKEN"), "{refusal}");
+
+    // Another program may take a killed server's port.
+    hangar.kill().await;
+    std::fs::write(hangar.site.state().join("url"), &stranger).unwrap();
+    for command in ["health", "console"] {
+        assert!(hangar.site.run(&[command]).await.stderr.contains("no Hangar is running"));
+    }
+    assert!(hangar.site.github.requests("*").is_empty());
+}

@@ -146,6 +146,21 @@ async fn a_waiting_turn_says_so_with_a_link_and_can_be_taken_up_again() {
 }
 
 #[tokio::test]
+async fn the_answer_that_a_note_promised_outlasts_a_restart_and_is_given_once() {
+    let mut hangar = Hangar::start().await;
+    let command = saying(&format!("call {}", json!([["exec", { "command": "touch ran" }]])), json!({}));
+    let waiting = complete(&hangar, &command).await;
+    hangar.restart().await;
+    let decision = format!("/v1/approvals/{}/decision", text(&waiting["hangar"]["waitingOn"]["id"]));
+    hangar.post(&decision, json!({ "decision": "allow-once" })).await.expect(200);
+
+    let done = complete(&hangar, &command).await;
+
+    assert!(done["id"] == waiting["id"] && done["hangar"]["status"] == "completed", "{done}");
+    assert_ne!(complete(&hangar, &command).await["id"], done["id"]);
+}
+
+#[tokio::test]
 async fn a_client_that_leaves_and_tries_again_gets_the_first_turns_answer() {
     let hangar = Site::scripted(|_| Reply::numbered(3).held_after(1)).serve().await;
     let body = saying("once", json!({ "stream": true }));

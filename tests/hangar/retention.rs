@@ -87,3 +87,21 @@ async fn a_checkout_that_a_crash_orphaned_is_removed_and_a_folder_that_is_only_u
     assert_eq!((count(&hangar, "workspaces"), count(&hangar, "git")), (2, 2));
     assert!(kept.workspace.join("new.txt").exists() && lost.workspace.join("new.txt").exists());
 }
+
+#[tokio::test]
+async fn a_temporary_session_is_kept_once_someone_has_gone_on_with_its_child() {
+    let mut hangar = Hangar::start().await;
+    let temporary = async || hangar.session_with(json!({ "temporary": true })).await;
+    let parent = temporary().await;
+    let child = child_of(&hangar, &parent).await;
+    let turns = format!("/v1/sessions/{}/turns?wait=true", text(&child["id"]));
+    assert_eq!(hangar.post(&turns, json!({ "prompt": "go on" })).await.json()["status"], "completed");
+    child_of(&hangar, &temporary().await).await;
+
+    hangar.site.reconfigure(json!({ "limits": { "temporarySessionSeconds": 0 } }));
+    hangar.restart().await;
+
+    let is_settled = async || hangar.list("/v1/sessions").await.iter().all(|it| it["temporary"] == false);
+    until("no temporary session", is_settled).await;
+    assert_eq!(ids(&hangar).await, [&parent.id, text(&child["id"])]);
+}

@@ -73,7 +73,7 @@ fn hide(tx: &mut Tx, target: &Writable, condition: Condition) -> Result<Vec<Sess
     for Session { id, .. } in &family {
         turns::abort_all(tx, id)?;
         sessions::begin_deleting(tx, id)?;
-        if let Condition::IdleSince(_) = condition {
+        if matches!(condition, Condition::IdleSince(_)) && !target.session.temporary {
             audit::record(tx, &"hangar".into(), "session.expired", &json!({ "sessionId": id }))?;
         }
     }

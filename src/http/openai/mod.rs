@@ -65,7 +65,7 @@ async fn complete_chat(
     let reply = match retries::earlier_turn(&app, &http, &fingerprint).await?.filter(|_| key.is_none()) {
         Some(earlier) => {
             who.writable(&app, &earlier.session_id).await?;
-            Reply::rejoin(Owed::new(&app, fingerprint, earlier), &chat).await?
+            Reply::rejoin(Owed::again(&app, fingerprint, earlier), &chat).await?
         }
         None => submit(&who, app, &chat, fingerprint, key).await?,
     };

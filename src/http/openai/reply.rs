@@ -196,7 +196,7 @@ impl Reply {
     async fn conclude(&mut self) -> Result<String> {
         let (core, turn) = (self.owed.app.core.clone(), self.turn.clone());
         if turn.status.is_final() {
-            self.owed.settle();
+            self.owed.settle().await?;
             let aborted = || Code::TurnInterrupted.because("the turn was aborted");
             return match turn.status {
                 TurnStatus::Completed => Ok(turn.text.clone()),
@@ -210,11 +210,12 @@ impl Reply {
         Ok(match wait.request {
             WaitRequest::Question(question) if turn.waiting_on.is_some() => {
                 // The next message is the answer, even where it is the same as the last.
-                self.owed.settle();
+                self.owed.settle().await?;
                 let asked = [vec![question.question.clone()], question.numbered_choices()].concat().join("\n");
                 format!("{asked}\n\nThe agent is waiting for your answer. Reply here, or at {link}")
             }
             _ => {
+                self.owed.promise().await?;
                 let what = if kind == WaitKind::Question {
                     "answer a question".into()
                 } else {

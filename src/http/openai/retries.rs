@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use super::{App, Hangar};
 use crate::error::Result;
 use crate::records::{SessionId, TurnRef};
-use crate::store::{sessions, turns};
+use crate::store::{promises, sessions, turns};
 
 const KEPT_FOR: Duration = Duration::from_hours(1);
 const MOST_KEPT: usize = 4096;
@@ -53,14 +53,14 @@ impl Unanswered {
 pub async fn earlier_turn(app: &App, request: &HttpRequest, fingerprint: &str) -> Result<Option<TurnRef>> {
     let left = app.unanswered.take(fingerprint);
     let says_retry = request.headers().get("x-stainless-retry-count").is_some_and(|count| count != "0");
-    if left.is_none() && !says_retry {
-        return Ok(None);
-    }
     let (fingerprint, since) = (fingerprint.to_owned(), app.unanswered.since);
     // A client can give up before its connection is seen to close, and a restart empties the memory.
     let find = move |connection: &_| match left {
         Some(turn) => Ok(sessions::get(connection, &turn.session_id).ok().map(|_| turn)),
-        None => turns::unanswered(connection, &fingerprint, since),
+        None => match promises::find(connection, &fingerprint)? {
+            None if says_retry => turns::unanswered(connection, &fingerprint, since),
+            promised => Ok(promised),
+        },
     };
     app.core.db.read(find).await
 }
@@ -70,15 +70,34 @@ pub struct Owed {
     pub app: Hangar,
     pub turn: TurnRef,
     fingerprint: Option<String>,
+    /// An earlier request may have been promised it.
+    is_rejoined: bool,
 }
 
 impl Owed {
     pub fn new(app: &Hangar, fingerprint: String, turn: TurnRef) -> Self {
-        Self { app: app.clone(), turn, fingerprint: Some(fingerprint) }
+        Self { app: app.clone(), turn, fingerprint: Some(fingerprint), is_rejoined: false }
     }
 
-    pub fn settle(&mut self) {
+    pub fn again(app: &Hangar, fingerprint: String, turn: TurnRef) -> Self {
+        Self { app: app.clone(), turn, fingerprint: Some(fingerprint), is_rejoined: true }
+    }
+
+    /// For a client that is told to ask again. It is stored, since a person can take longer than Hangar runs.
+    pub async fn promise(&mut self) -> Result<()> {
+        let (Some(fingerprint), turn) = (self.fingerprint.clone(), self.turn.turn_id.clone()) else { return Ok(()) };
+        self.app.core.db.write(move |tx| promises::make(tx, &fingerprint, &turn)).await?;
         self.fingerprint = None;
+        Ok(())
+    }
+
+    pub async fn settle(&mut self) -> Result<()> {
+        if self.is_rejoined {
+            let turn = self.turn.turn_id.clone();
+            self.app.core.db.write(move |tx| promises::end(tx, &turn)).await?;
+        }
+        self.fingerprint = None;
+        Ok(())
     }
 }
 

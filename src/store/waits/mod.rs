@@ -45,10 +45,14 @@ pub fn list(
     viewer: Option<&UserId>,
     paging: Paging,
 ) -> Result<Page<Wait>> {
+    let (index, within) = match session {
+        Some(_) => ("INDEXED BY waits_by_session", format!("session_id IN ({})", super::families::ids("?4"))),
+        None => ("", "?4 IS NULL".into()),
+    };
     let sql = format!(
-        "SELECT * FROM waits WHERE kind = ?1 AND {} AND ordinal > ?3 AND {}
-         AND (?4 IS NULL OR EXISTS (SELECT 1 FROM json_each(lineage) WHERE value ->> 'sessionId' = ?4)) ORDER BY ordinal",
-        if status.is_some() { "status = ?2" } else { "?2 IS NULL" }, super::sessions::visible("waits.session_id", viewer, "?5")
+        "SELECT * FROM waits {index} WHERE kind = ?1 AND {} AND ordinal > ?3 AND {within} AND {} ORDER BY ordinal",
+        if status.is_some() { "status = ?2" } else { "?2 IS NULL" },
+        super::sessions::visible("waits.session_id", viewer, "?5")
     );
     page(connection, &sql, (kind, status, paging.after.unwrap_or(0), session, viewer), paging, read)
 }
