@@ -19,7 +19,7 @@ const SUMMARIES: &str = "
                 (SELECT status FROM turns WHERE session_id = sessions.id AND kind = 'prompt' ORDER BY ordinal DESC)
             ) AS status,
             (SELECT created_at FROM events WHERE session_id = sessions.id ORDER BY seq DESC) AS active_at
-        FROM sessions WHERE NOT deleting)";
+        FROM sessions WHERE NOT deleting) AS sessions";
 
 fn read(row: &Row) -> rusqlite::Result<SessionSummary> {
     let session = sessions::read(row)?;
