@@ -1,6 +1,5 @@
 //! Sessions, from creation to their removal in steps.
 
-use jiff::Timestamp;
 use rusqlite::{Connection, Row};
 
 use super::columns::{Fetch, Json, Time};
