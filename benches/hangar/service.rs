@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use reqwest::Client;
+use reqwest::{Client, Method};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
@@ -35,6 +35,20 @@ pub fn settings(model_url: &str) -> Value {
     })
 }
 
+fn hangar_in(folder: &Path, arguments: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_hangar"));
+    command
+        .args(arguments.split(' '))
+        .env_clear()
+        .env("HOME", folder)
+        .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
+        .envs([("HANGAR_CONFIG", folder.join("hangar.json5")), ("HANGAR_STATE_DIR", folder.join("state"))])
+        .env("HANGAR_TOKEN", TOKEN)
+        .env("CONTAINERS_CONF", crate::containers::CONTAINERS_CONF)
+        .kill_on_drop(true);
+    command
+}
+
 impl Service {
     pub async fn start(model: &Model) -> Self {
         Self::start_with(model, json!({})).await
@@ -58,19 +72,10 @@ impl Service {
 
     /// On the configuration and state that [`Self::stop`] left.
     pub async fn start_in(folder: TempDir) -> Self {
-        let [config, state, log] = ["hangar.json5", "state", "log"].map(|n| folder.path().join(n));
+        let [state, log] = ["state", "log"].map(|name| folder.path().join(name));
         let client = chat::client();
-        let mut command = Command::new(env!("CARGO_BIN_EXE_hangar"));
-        command
-            .args(["serve", "--listen", "127.0.0.1:0"])
-            .env_clear()
-            .env("HOME", folder.path())
-            .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
-            .envs([("HANGAR_CONFIG", &config), ("HANGAR_STATE_DIR", &state)])
-            .env("HANGAR_TOKEN", TOKEN)
-            .env("CONTAINERS_CONF", crate::containers::CONTAINERS_CONF)
-            .stderr(fs::File::create(&log).unwrap())
-            .kill_on_drop(true);
+        let mut command = hangar_in(folder.path(), "serve --listen 127.0.0.1:0");
+        command.stderr(fs::File::create(&log).unwrap());
 
         let began = Instant::now();
         let child = command.spawn().expect("hangar starts");
@@ -116,6 +121,21 @@ impl Service {
     async fn open_as(&self, token: &str, path: &str) -> reqwest::Response {
         let answer = self.client.get(format!("{}{path}", self.url)).bearer_auth(token).send().await;
         answer.and_then(reqwest::Response::error_for_status).expect("Hangar answers")
+    }
+
+    /// A call that must succeed. A reply that is not JSON reads as null.
+    pub async fn call(&self, method: Method, path: &str, json: &str) -> Value {
+        let request = self.client.request(method, format!("{}{path}", self.url)).bearer_auth(TOKEN);
+        let answer = request.header("content-type", "application/json").body(json.to_owned()).send().await.unwrap();
+        let (status, body) = (answer.status(), answer.text().await.unwrap());
+        assert!(status.is_success(), "{path}: {body}");
+        serde_json::from_str(&body).unwrap_or_default()
+    }
+
+    /// A command of `hangar` that must succeed.
+    pub async fn command(&self, arguments: &str) {
+        let output = hangar_in(self.folder.path(), arguments).output().await.unwrap();
+        assert!(output.status.success(), "hangar {arguments}: {output:?}");
     }
 
     pub async fn session_in(&self, folder: &Path) -> String {

@@ -38,12 +38,17 @@ pub fn summaries(
     viewer: Option<&UserId>,
     paging: Paging,
 ) -> Result<Page<SessionSummary>> {
+    let few = viewer.map(|viewer| sessions::few_visible(connection, viewer)).transpose()?.flatten();
+    let among = match few {
+        Some(_) => "ordinal IN (SELECT ordinal FROM json_each(?4) CROSS JOIN sessions ON sessions.id = value)",
+        None => "?4 IS NULL",
+    };
     let sql = format!(
-        "{SUMMARIES} WHERE ordinal < ?1 AND {}
+        "{SUMMARIES} WHERE ordinal < ?1 AND {among} AND {}
          AND (?3 = '' OR instr(lower(concat(label, ' ', checkout ->> 'repository')), lower(?3))) ORDER BY ordinal DESC",
         sessions::visible("sessions.id", viewer, "?2")
     );
-    page(connection, &sql, (paging.after.unwrap_or(i64::MAX), viewer, text), paging, read)
+    page(connection, &sql, (paging.after.unwrap_or(i64::MAX), viewer, text, few.map(Json)), paging, read)
 }
 
 /// The events that follow `since`, newest first.

@@ -11,8 +11,6 @@ use crate::records::{Page, Paging, SearchHit, SessionId, UserId};
 /// Little enough that a turn's write never waits long behind the index.
 const BYTES_INDEXED_AT_ONCE: usize = 128 << 10;
 const EXCERPT_BYTES: usize = 240;
-/// A search of up to this many sessions first works out which part of the index they lie in.
-const FEW_SESSIONS: u32 = 200;
 
 /// The last event that the index has seen, and the last that there is.
 pub fn progress(connection: &Connection) -> Result<(i64, i64)> {
@@ -82,7 +80,7 @@ pub fn find(
 fn span(connection: &Connection, session: Option<&SessionId>, viewer: Option<&UserId>) -> Result<(i64, i64)> {
     let sessions = match (session, viewer) {
         (Some(session), _) => Some(vec![session.clone()]),
-        (None, Some(viewer)) => super::sessions::few_visible(connection, viewer, FEW_SESSIONS)?,
+        (None, Some(viewer)) => super::sessions::few_visible(connection, viewer)?,
         (None, None) => None,
     };
     let Some(sessions) = sessions else { return Ok((0, i64::MAX)) };

@@ -148,8 +148,9 @@ pub fn list(connection: &Connection, viewer: Option<&UserId>, paging: Paging) ->
     page(connection, sql, (paging.after.unwrap_or(i64::MAX), viewer), paging, read)
 }
 
-/// The sessions that a viewer sees, unless there are more than `most`.
-pub(super) fn few_visible(connection: &Connection, viewer: &UserId, most: u32) -> Result<Option<Vec<SessionId>>> {
+/// The sessions that a viewer sees, if they are so few that a query does better to start from them than to test every one.
+pub(super) fn few_visible(connection: &Connection, viewer: &UserId) -> Result<Option<Vec<SessionId>>> {
+    let most = 200_u32;
     let sql = "SELECT id FROM sessions WHERE created_by = ?1
                UNION ALL SELECT session_id FROM members WHERE user_id = ?1 LIMIT ?2 + 1";
     let ids: Vec<_> = connection.all(sql, (viewer, most), |row| row.get(0))?;

@@ -20,6 +20,8 @@ const READS: &[(&str, Asker, &str)] = &[
     ("List sessions (ms)", Owner, "/v1/sessions?limit=50"),
     ("List sessions, as their creator (ms)", Member, "/v1/sessions?limit=50"),
     ("List sessions, as a newcomer (ms)", Newcomer, "/v1/sessions?limit=50"),
+    ("The console's sessions, as their creator (ms)", Member, "/console/api/sessions?limit=50"),
+    ("The console's sessions, as a newcomer (ms)", Newcomer, "/console/api/sessions?limit=50"),
     ("The oldest page of sessions (ms)", Member, "/v1/sessions?limit=50&after=60"),
     ("Read a transcript (ms)", Member, "/v1/sessions/copy-42/transcript"),
     ("List turns (ms)", Member, "/v1/sessions/copy-42/turns"),

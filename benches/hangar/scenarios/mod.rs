@@ -2,6 +2,7 @@
 
 mod first_turn;
 mod grep;
+mod growth;
 mod large_store;
 mod long_history;
 mod memory;
@@ -36,6 +37,7 @@ pub const ALL: &[(&str, Scenario)] = &[
     ("memory", |rig| Box::pin(memory::run(rig))),
     ("streams", |rig| Box::pin(streams::run(rig))),
     ("large_store", |rig| Box::pin(large_store::run(rig))),
+    ("growth", |rig| Box::pin(growth::run(rig))),
     ("grep", |rig| Box::pin(grep::run(rig))),
     ("sandbox", |rig| Box::pin(sandbox::run(rig))),
     ("publish_large", |rig| Box::pin(publishing::large(rig))),
