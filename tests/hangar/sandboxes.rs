@@ -314,3 +314,18 @@ async fn the_operator_chooses_a_sandboxs_tools() {
 
     assert_eq!(hangar.model().request(0).await.tool_names(), ["read", "web_fetch"]);
 }
+
+#[tokio::test]
+async fn a_child_that_a_sandboxed_role_starts_in_anothers_session_needs_a_sandbox_for_good() {
+    let roles = json!({ "visitor": { "scopes": ["operator.write"], "sandbox": "required" } });
+    let tools = json!({ "sandbox": { "tools": { "allow": ["sessions_spawn", "exec"] } } });
+    let hangar = Site::for_commands().config(json!({ "gateway": { "roles": roles }, "tools": tools })).serve().await;
+    let (parent, visitor) = (hangar.session().await, hangar.person("Val", "visitor").await.api);
+
+    parent.seen_by(&visitor).result_of("sessions_spawn", json!({ "task": "hello" })).await;
+
+    let mut child = parent.seen_by(&hangar);
+    child.id = text(&hangar.list("/v1/sessions").await[0]["id"]).into();
+    assert!(child.exec("true").await.contains("need a sandbox"));
+    assert_eq!(parent.output_of("echo host").await, "host");
+}

@@ -142,6 +142,7 @@ impl Host for TurnHost {
             id: id.clone(),
             title,
             parent: Some(parent.clone()),
+            sandbox_required: self.context.requires_sandbox(),
             created_by: sender.id.clone(),
             created_at: jiff::Timestamp::now(),
             ..session
