@@ -4,8 +4,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Args;
+use tokio::signal::unix::SignalKind;
 
-use super::signals::StopSignals;
+use super::signals::{self, StopSignals};
 use crate::error::Result;
 use crate::worker_process;
 use crate::workers::launcher::Envelope;
@@ -22,7 +23,15 @@ pub struct Worker {
 impl Worker {
     pub(super) async fn execute(self) -> Result<ExitCode> {
         let (envelope, mut signals) = (Envelope::receive()?, StopSignals::catch()?);
-        worker_process::run(envelope, &self.dir.unwrap_or_else(std::env::temp_dir), signals.next()).await?;
+        // A login session sends it as it ends.
+        let mut hangup = signals::catch(SignalKind::hangup())?;
+        let stop = async {
+            tokio::select! {
+                () = signals.next() => {}
+                _ = hangup.recv() => {}
+            }
+        };
+        worker_process::run(envelope, &self.dir.unwrap_or_else(std::env::temp_dir), stop).await?;
         Ok(ExitCode::SUCCESS)
     }
 }

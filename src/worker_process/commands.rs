@@ -1,6 +1,6 @@
 //! A worker's commands, and the GitHub profile that they share for the length of a turn.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 use std::io;
 use std::path::PathBuf;
@@ -11,6 +11,7 @@ use tokio::sync::{Mutex, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::Folder;
+use super::folder::Janitor;
 use crate::config::{Config, GithubHost};
 use crate::error::{Code, OrProblem, Result};
 use crate::exec::{Host, Launch, Launcher, Running, Standing};
@@ -27,6 +28,7 @@ pub struct Commands {
     host: Host,
     workspace: PathBuf,
     profile: PathBuf,
+    janitor: OnceCell<Janitor>,
     secrets: Secrets,
     granted: RefCell<Option<Credential>>,
     started: RefCell<HashMap<CommandId, Rc<Started>>>,
@@ -47,6 +49,7 @@ impl Commands {
             host: Host::new(&Config::default().into(), &folder.state),
             workspace: folder.workspace(),
             profile: folder.profile(),
+            janitor: OnceCell::new(),
             secrets,
             granted: RefCell::default(),
             started: RefCell::default(),
@@ -67,6 +70,9 @@ impl Commands {
         let host = GithubHost::try_from(host).map_err(|why| Code::ConfigInvalid.because(why))?;
         let token = Token { host, secret: Secret::new(token) };
         self.secrets.add(&token.secret);
+        if self.janitor.get().is_none() {
+            self.janitor.set(Janitor::of(&folder)?).ok();
+        }
         let Token { host, secret } = token.clone();
         off_thread(move || match profile::read_for(&folder, &host) {
             Ok(written) if written.expose() == secret.expose() => Ok(()),

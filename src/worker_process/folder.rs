@@ -3,6 +3,9 @@
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use tokio::process::{Child, Command};
 
 use crate::config::{StateDir, StateLock};
 use crate::error::{Code, OrProblem, Result};
@@ -14,6 +17,22 @@ pub struct Folder {
     /// Commands reach nothing in it but what each is granted.
     pub state: StateDir,
     _lock: StateLock,
+}
+
+/// Removes a folder when its input closes, which it does however the worker ends.
+pub struct Janitor {
+    _process: Child,
+}
+
+impl Janitor {
+    pub fn of(folder: &Path) -> Result<Self> {
+        let mut command = Command::new("sh");
+        command.args(["-c", r#"trap '' HUP INT TERM; read -r _; rm -rf -- "$0""#]).arg(folder);
+        command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+        // In a group of its own, it is spared what kills the worker's.
+        command.current_dir("/").process_group(0).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        Ok(Self { _process: command.spawn().or_problem(Code::CommandNotStarted, "cannot run sh")? })
+    }
 }
 
 impl Folder {

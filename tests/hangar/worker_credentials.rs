@@ -80,6 +80,53 @@ async fn the_token_is_taken_back_when_its_sender_loses_their_role() {
 }
 
 #[tokio::test]
+async fn the_token_is_taken_back_when_a_reload_ends_the_right_to_it() {
+    let role = |scope| json!({ "gateway": { "roles": { "builder": { "scopes": [scope] } } } });
+    let profile =
+        |github, roles| json!({ "workers": { "profiles": { "build": { "github": github, "roles": roles } } } });
+    let mut project = project().await;
+    let changes = [
+        (role("operator.sessions.write"), "aborted"),
+        (profile(false, json!(["builder"])), "completed"),
+        (profile(true, json!(["admin"])), "completed"),
+    ];
+    for (index, (change, status)) in changes.into_iter().enumerate() {
+        project.0.reload(role("operator.write")).await;
+        project.0.reload(profile(true, json!(["builder"]))).await;
+        let session = project.person(&format!("builder-{index}"), "builder").await.api.session().await;
+        let turn = session.submit_commands(&[&project.site.pause(), "echo \"[$GH_TOKEN]\""]).await;
+        until("the command to run", async || project.site.paused().await.len() > index).await;
+        let (command, token) = (project.site.paused().await[index], project.github().latest_token("bot"));
+        assert!(worker_has(&project.site, &token));
+
+        project.0.reload(change).await;
+
+        let ended = turn.ended().await;
+        ended.is(status);
+        assert!(status == "aborted" || ended.text().ends_with("[]\n[Exit code 0]"), "{index}");
+        assert!(!worker_has(&project.site, &token) && !is_alive(command));
+    }
+}
+
+#[tokio::test]
+async fn a_worker_that_is_killed_or_hung_up_on_leaves_no_token() {
+    for (how, folders_left) in [(Signal::KILL, 1), (Signal::HUP, 0)] {
+        let project = project().await;
+        let (site, token) = (&project.site, project.github().latest_token("bot"));
+        let turn = project.session().await.submit_commands(&[&site.pause()]).await;
+        site.paused().await;
+        assert!(worker_has(site, &token));
+
+        let worker = site.launch(0).await.pid;
+        signal(worker, how);
+
+        until("the worker and its token to go", async || !is_alive(worker) && !worker_has(site, &token)).await;
+        assert!(turn.ended().await.text().contains("may or may not have run"));
+        assert_eq!(site.worker_folders().len(), folders_left);
+    }
+}
+
+#[tokio::test]
 async fn a_second_worker_fast_forwards_to_what_the_first_pushed_and_the_publication_builds_on_it() {
     let project = project().await;
     let (session, github, site) = (project.open().await, project.github(), &project.site);
