@@ -121,7 +121,7 @@ async fn a_turn_runs_in_a_job_that_leaves_nothing(cluster: &Cluster, hangar: &Ha
     });
     assert_eq!(policies.iter().map(name).collect::<Vec<_>>(), ["hangar", "hangar-builds"]);
 
-    hangar.delete(&session.path("")).await.expect(204);
+    hangar.delete(&session.path("?force=true")).await.expect(204);
     assert!(in_time("the worker to leave", worker.wait()).await.unwrap().success());
     leaves_nothing(cluster, &session).await;
 }
