@@ -116,20 +116,32 @@ pub async fn discard(session: &SessionId, state: &StateDir) -> Result<()> {
 }
 
 /// Runs on if the caller hangs up or the turn is aborted, so that the files are not left half updated.
-pub async fn sync(github: &Github, state: &StateDir, session: &Session) -> Result<Synced> {
+pub async fn sync(
+    github: &Github,
+    state: &StateDir,
+    session: &Session,
+    may_change: impl Future<Output = Result<()>> + Send + 'static,
+) -> Result<Synced> {
     let (github, state, session) = (github.clone(), state.clone(), session.clone());
-    let synced = tokio::spawn(async move { catch_up(&github, &state, &session).await });
+    let synced = tokio::spawn(async move { catch_up(&github, &state, &session, may_change).await });
     synced.await.or_problem(Code::Internal, "the sync ended early")?
 }
 
-async fn catch_up(github: &Github, state: &StateDir, session: &Session) -> Result<Synced> {
+async fn catch_up(
+    github: &Github,
+    state: &StateDir,
+    session: &Session,
+    may_change: impl Future<Output = Result<()>>,
+) -> Result<Synced> {
     let repo = Repo::of(session, state)?;
     match Source::of(repo.checkout()) {
-        Source::Folder(path) => repo.sync(&Remote::local(path.as_ref()), &Remote::local(path.as_ref())).await,
+        Source::Folder(path) => {
+            repo.sync(&Remote::local(path.as_ref()), &Remote::local(path.as_ref()), may_change).await
+        }
         Source::Github(name) => {
             let credential = github.pin(&session.agent).credential().await?;
             let remote = |name| remote(github, name, credential.as_ref());
-            repo.sync(&remote(&name)?, &remote(repo.checkout().parent.as_ref().unwrap_or(&name))?).await
+            repo.sync(&remote(&name)?, &remote(repo.checkout().parent.as_ref().unwrap_or(&name))?, may_change).await
         }
     }
 }

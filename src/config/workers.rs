@@ -111,6 +111,12 @@ impl Workers {
 }
 
 impl WorkerProfile {
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        // A secret prints as nothing.
+        format!("{self:?}") == format!("{other:?}")
+            && self.env.values().map(Secret::expose).eq(other.env.values().map(Secret::expose))
+    }
+
     fn check_launcher(&self) -> Result<(), (&'static str, &'static str)> {
         match (self.command.as_ref().map(|words| words.first()), &self.kubernetes) {
             (None, Some(kubernetes)) => kubernetes.check(),

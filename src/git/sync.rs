@@ -6,10 +6,17 @@ use crate::error::Result;
 use crate::records::{Checkout, ObjectId, Observed, Synced};
 
 impl Repo {
-    pub async fn sync(&self, origin: &Remote, target: &Remote) -> Result<Synced> {
+    /// `may_change` is awaited after the fetch, with the checkout locked.
+    pub async fn sync(
+        &self,
+        origin: &Remote,
+        target: &Remote,
+        may_change: impl Future<Output = Result<()>>,
+    ) -> Result<Synced> {
         let Checkout { base, branch, .. } = &*self.checkout;
         let observed = self.observe(origin, target).await?;
         let held = self.lock().await;
+        may_change.await?;
         if let Some(commit) = self.recall(Landmark::BuildsOn).await {
             self.follow(&commit, &observed, &held).await?;
         }

@@ -116,11 +116,13 @@ async fn get_diff(
 #[post("/v1/sessions/{id}/sync")]
 async fn sync_checkout(who: Allowed<to::Write>, app: Hangar, id: Path<SessionId>) -> Result<Json<Synced>> {
     let session = who.writable(&app, &id).await?.session;
-    let id = session.id.clone();
-    // What the worker then sent back could undo part of what was fetched.
-    if session.worker.is_some() && app.core.db.read(move |connection| turns::running(connection, &id)).await?.is_some()
-    {
-        return Err(Code::WorkerBusy.because("a turn is running on the session's worker"));
-    }
-    checkouts::sync(&app.core.github, &app.core.state, &session).await.map(Json)
+    let (db, id, has_worker) = (app.core.db.clone(), session.id.clone(), session.worker.is_some());
+    // What the worker then sent back could undo part of what was fetched. A turn may begin during the fetch.
+    let no_worker_is_busy = async move {
+        match has_worker && db.read(move |connection| turns::running(connection, &id)).await?.is_some() {
+            true => Err(Code::WorkerBusy.because("a turn is running on the session's worker")),
+            false => Ok(()),
+        }
+    };
+    checkouts::sync(&app.core.github, &app.core.state, &session, no_worker_is_busy).await.map(Json)
 }

@@ -20,6 +20,11 @@ pub struct LeaseWorker {
     pub profile: Arc<WorkerProfile>,
 }
 
+/// Whether the session has a worker that is not lost.
+#[derive(Message)]
+#[rtype("Result<bool>")]
+pub struct HasWorker(pub SessionId);
+
 /// A worker has dialled in with this credential.
 #[derive(Message)]
 #[rtype("Result<Socket>")]
@@ -29,4 +34,4 @@ pub struct AdmitWorker(pub Secret);
 #[rtype("Result<()>")]
 pub struct DismissWorker(pub SessionId);
 
-mailbox!(WorkersMailbox: LeaseWorker, AdmitWorker, DismissWorker);
+mailbox!(WorkersMailbox: LeaseWorker, HasWorker, AdmitWorker, DismissWorker);

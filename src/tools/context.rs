@@ -45,6 +45,12 @@ impl TurnContext {
         self.session.sandbox_required || self.sender.requires_sandbox()
     }
 
+    /// For a call that needs no worker, but after which the files of any that the session has must be reconciled.
+    pub async fn rejoin_worker(&self) -> crate::error::Result<()> {
+        let Some(seat) = &self.worker else { return Ok(()) };
+        seat.rejoin().await
+    }
+
     /// The `tools` sections that apply, from the agent's own to the global one.
     pub fn layers(&self) -> [&ToolSettings; 3] {
         self.config.tool_layers(self.agent())

@@ -124,6 +124,7 @@ impl Tool for Process {
             return Ok(self.list(call.turn).into());
         }
         let started = self.find(call.turn, &given)?;
+        call.turn.rejoin_worker().await?;
         let mut wait = given.wait_seconds.unwrap_or(WAIT).0;
         if given.action == Action::Kill {
             started.job.stop();

@@ -20,6 +20,8 @@ use crate::records::Session;
 pub trait Supply: Send + Sync {
     /// The session's worker, or a new one that has yet to dial in.
     async fn lease(&self) -> Result<Lease>;
+
+    async fn has_worker(&self) -> Result<bool>;
 }
 
 pub struct Seat {
@@ -87,7 +89,16 @@ impl Seat {
         })
         .await?;
         *self.lease.lock() = Some(lease);
+        // A withdrawal while the files crossed found no worker to tell.
+        if !self.has_identity() && self.granted.lock().await.is_some() {
+            self.withdraw().await;
+        }
         Ok(link)
+    }
+
+    /// Takes up a worker that an earlier turn left, whose background commands may have changed files. It starts none.
+    pub async fn rejoin(&self) -> Result<()> {
+        if self.supply.has_worker().await? { self.link().await.map(drop) } else { Ok(()) }
     }
 
     /// Follows each call that used the worker. If that has been lost, this says so, and the next call gets another.

@@ -6,6 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
+use crate::support::github::Fault;
 use crate::support::process::is_alive;
 use crate::support::project::{APP, Project};
 use crate::support::{Hangar, Site, text, until};
@@ -59,6 +60,26 @@ async fn a_turn_edits_on_the_worker_its_files_are_reconciled_and_the_publication
 }
 
 #[tokio::test]
+async fn what_a_background_command_writes_after_its_turn_comes_with_a_later_poll_or_publication() {
+    let project = project(&[("kept", "kept")]).await;
+    let (session, site) = (project.open().await, &project.site);
+    let polled = session.in_background("read -r line; printf $line > polled").await;
+    session.in_background(&format!("{}; printf 2 > late", site.pause())).await;
+
+    let feed = json!({ "action": "write", "id": polled, "input": "1\n", "waitSeconds": 60 });
+    assert_eq!(session.result_of("process", feed).await, "[Exit code 0]");
+    assert_eq!(session.accepted(), "kept=kept polled=1");
+
+    let command = site.paused().await[0];
+    site.go_on();
+    until("the command to end", async || !is_alive(command)).await;
+    session.result_of("github_publish", json!({ "title": "Late work" })).await;
+    let publication = project.at_rest(&project.list(&session.path("/publications")).await[0]).await;
+    assert_eq!(project.github().git(APP, &["show", &format!("{}:late", text(&publication["headCommit"]))]), "2");
+    assert_eq!(site.launches().len(), 1);
+}
+
+#[tokio::test]
 async fn only_what_changed_crosses_in_either_direction() {
     let large = "line\n".repeat(100_000);
     let project = project(&[("large", &large), ("small", "1"), ("upstream", "1")]).await;
@@ -85,6 +106,30 @@ async fn only_what_changed_crosses_in_either_direction() {
     ]);
     assert!(session.say(&format!("call {calls}")).await.contains(&format!("33{base}")));
     assert!(crossed().await.0 - sent < 2000.0 && crossed().await.1 == 34.0);
+}
+
+#[tokio::test]
+async fn a_sync_that_a_turn_overtakes_changes_nothing_for_the_worker_to_undo() {
+    let project = project(&[("file", "1")]).await;
+    let (session, github, site) = (project.open().await, project.github(), &project.site);
+    github.commit(APP, "main", &[("file", "2")]);
+    let earlier = github.requests("POST *git-upload-pack").len();
+    github.once("POST *git-upload-pack", Fault::Hang);
+
+    let (path, append) = (session.path("/sync"), format!("printf + >> file; {}", site.pause()));
+    let (synced, turn) = tokio::join!(project.post(&path, json!({})), async {
+        github.request("POST *git-upload-pack", earlier).await;
+        let turn = session.submit_commands(&[&append]).await;
+        site.paused().await;
+        github.heal();
+        turn
+    });
+    site.go_on();
+
+    assert_eq!(synced.expect(409)["code"], "WORKER_BUSY");
+    turn.ended().await.is("completed");
+    assert_eq!(session.accepted(), "file=1+");
+    assert_eq!(project.sync(&session).await["fastForwarded"], false);
 }
 
 #[tokio::test]
@@ -155,6 +200,19 @@ async fn an_idle_worker_leaves_or_gives_way_and_the_next_has_the_files() {
     second.output_of("true").await;
     let worker = hangar.site.launch(2).await.pid;
     until("the first worker to give way", async || !is_alive(worker)).await;
+}
+
+#[tokio::test]
+async fn a_reload_replaces_a_worker_only_if_its_profile_has_changed() {
+    let mut hangar = Site::for_commands().with_workers(json!({ "env": { "MACHINE": "first" } })).serve().await;
+    let session = hangar.session().await;
+    session.output_of("printf 1 > a").await;
+
+    for (machine, launches) in [("first", 1), ("second", 2)] {
+        hangar.reload(json!({ "workers": { "profiles": { "build": { "env": { "MACHINE": machine } } } } })).await;
+        assert_eq!(session.output_of("cat a").await, "1");
+        assert_eq!(hangar.site.launches().len(), launches);
+    }
 }
 
 #[tokio::test]

@@ -72,14 +72,17 @@ impl Publishing for TurnHost {
         let (core, TurnContext { session, sender, turn_id, .. }) = (&self.services.core, &self.context);
         let origin = Origin::Tool { turn: turn_id.clone(), follow_up };
         let request = requests::admit(core, sender.write_in(session.clone())?, request, origin)?;
+        self.context.rejoin_worker().await?;
         core.db.write(|tx| publications::request(tx, request)).await
     }
 
     async fn sync(&self) -> Result<Synced> {
         let TurnContext { github, state, session, worker, .. } = &self.context;
-        let Some(seat) = worker else { return checkouts::sync(github, state, session).await };
+        let sync = checkouts::sync(github, state, session, std::future::ready(Ok(())));
+        let Some(seat) = worker else { return sync.await };
+        seat.rejoin().await?;
         seat.reconcile().await?;
-        let synced = checkouts::sync(github, state, session).await;
+        let synced = sync.await;
         seat.refresh().await.and(synced)
     }
 

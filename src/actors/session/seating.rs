@@ -13,7 +13,7 @@ use crate::config::{Config, WorkerProfile};
 use crate::error::{Code, Problem, Result};
 use crate::github::Pinned;
 use crate::messages::Ask;
-use crate::messages::workers::{LeaseWorker, WorkersMailbox};
+use crate::messages::workers::{HasWorker, LeaseWorker, WorkersMailbox};
 use crate::records::{Ending, Session};
 use crate::store::{sessions, users};
 use crate::workers::{Lease, Seat, Supply};
@@ -28,6 +28,10 @@ impl Supply for FromPool {
     async fn lease(&self) -> Result<Lease> {
         self.0.ask(self.1.clone()).await
     }
+
+    async fn has_worker(&self) -> Result<bool> {
+        self.0.ask(HasWorker(self.1.session.clone())).await
+    }
 }
 
 /// None for a session on the gateway.
@@ -35,6 +39,10 @@ fn profile_for(config: &Config, session: &Session, sender: &Caller) -> Result<Op
     let Some(name) = &session.worker else { return Ok(None) };
     let profile = config.workers.open_to(name, sender, session.sandbox_required || sender.requires_sandbox())?;
     Ok(Some((name.clone(), profile.clone())))
+}
+
+fn gives_token(profile: &WorkerProfile, sender: &Caller) -> bool {
+    profile.github && sender.has(Scope::Write)
 }
 
 pub fn seat(
@@ -47,10 +55,8 @@ pub fn seat(
     let core = &services.core;
     let Some((name, profile)) = profile_for(config, session, sender)? else { return Ok(None) };
     let order = LeaseWorker { session: session.id.clone(), name: name.clone(), profile: profile.clone() };
-    let (identity, supply) = (
-        (profile.github && sender.has(Scope::Write)).then(|| identity.clone()),
-        FromPool(services.workers.clone(), order),
-    );
+    let (identity, supply) =
+        (gives_token(&profile, sender).then(|| identity.clone()), FromPool(services.workers.clone(), order));
     Ok(Some(Seat::new((name, profile), session, &core.state, &core.github, identity, Box::new(supply))))
 }
 
@@ -78,7 +84,7 @@ impl TurnHost {
         let check = move |connection: &_| {
             let sender = users::caller(connection, token.as_ref(), &config.gateway.roles)?;
             let session = sender.write_in(sessions::get(connection, &id)?)?.session;
-            Ok(profile_for(&config, &session, &sender)?.is_some_and(|(_, profile)| profile.github))
+            Ok(profile_for(&config, &session, &sender)?.is_some_and(|(_, profile)| gives_token(&profile, &sender)))
         };
         match core.db.read(check).await {
             Err(problem) if problem.status < 500 => Ok(false),

@@ -13,7 +13,7 @@ use actix::prelude::*;
 use self::attendant::{Attendant, Held};
 use super::supervisor::{Child, Node, supervise};
 use crate::error::{Code, Result};
-use crate::messages::workers::{AdmitWorker, DismissWorker, LeaseWorker};
+use crate::messages::workers::{AdmitWorker, DismissWorker, HasWorker, LeaseWorker};
 use crate::messages::{Core, Duty};
 use crate::records::SessionId;
 use crate::store::workers;
@@ -88,7 +88,7 @@ impl Handler<LeaseWorker> for WorkerPool {
     fn handle(&mut self, order: LeaseWorker, _: &mut Context<Self>) -> Result<Lease> {
         if let Some(held) = self.roll.borrow().get(&order.session) {
             // A reload must not send a token to a machine that was chosen for having none.
-            if format!("{:?}", held.order.profile) != format!("{:?}", order.profile) {
+            if !held.order.profile.is_same_as(&order.profile) {
                 held.worker.link.close("was dismissed when its profile changed");
             }
             if held.worker.link.loss().is_none() {
@@ -104,6 +104,14 @@ impl Handler<LeaseWorker> for WorkerPool {
             attendant.take().expect("a temporary child is built once")
         });
         Ok(lease)
+    }
+}
+
+impl Handler<HasWorker> for WorkerPool {
+    type Result = Result<bool>;
+
+    fn handle(&mut self, HasWorker(session): HasWorker, _: &mut Context<Self>) -> Result<bool> {
+        Ok(self.roll.borrow().get(&session).is_some_and(|held| held.worker.link.loss().is_none()))
     }
 }
 

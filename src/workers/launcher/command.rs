@@ -83,5 +83,12 @@ async fn last_words(mut stderr: ChildStderr) -> String {
         was_cut |= tail.drain(..tail.len().saturating_sub(COMPLAINT_BYTES)).count() > 0;
         tokio::time::sleep(Duration::from_millis(1)).await;
     }
-    String::from_utf8_lossy(&tail).lines().skip(was_cut.into()).collect::<Vec<_>>().join(" ").trim().into()
+    String::from_utf8_lossy(&tail)
+        .lines()
+        .skip(was_cut.into())
+        .collect::<Vec<_>>()
+        .join(" ")
+        .trim()
+        .trim_end_matches('.')
+        .into()
 }
