@@ -165,3 +165,18 @@ async fn a_parent_whose_first_child_has_ended_still_holds_no_slot() {
     assert_eq!(hangar.session().await.say("meanwhile").await, "echo: meanwhile");
     hangar.terminate().await;
 }
+
+#[tokio::test]
+async fn a_child_keeps_its_senders_sandbox_rule_and_does_not_expire_by_itself() {
+    let roles = json!({ "contractor": { "scopes": ["operator.write"], "sandbox": "required" } });
+    let tools = json!({ "sandbox": { "tools": { "allow": ["sessions_spawn"] } } });
+    let hangar = Hangar::configured(json!({ "gateway": { "roles": roles }, "tools": tools })).await;
+    let parent = hangar.session_with(json!({ "temporary": true })).await;
+    let contractor = hangar.person("Con", "contractor").await.api;
+
+    parent.seen_by(&contractor).result_of("sessions_spawn", json!({ "task": "hello" })).await;
+
+    let sessions = hangar.list("/v1/sessions").await;
+    let flags: Vec<_> = sessions.iter().map(|it| json!([it["sandboxRequired"], it["temporary"]])).collect();
+    assert_eq!(flags, [json!([true, false]), json!([false, true])]);
+}

@@ -3,6 +3,7 @@
 use reqwest::Method;
 use serde_json::{Value, json};
 
+use crate::support::publications::APP;
 use crate::support::{Api, Hangar, Reply, Site, TOKEN, in_time, python, text, until};
 
 const CHAT: &str = "/v1/chat/completions";
@@ -218,4 +219,21 @@ async fn what_cannot_be_honoured_is_refused_by_name() {
         assert!(text(&refusal["error"]["message"]).contains(words), "{refusal}");
     }
     assert!(hangar.list("/v1/sessions").await.is_empty());
+}
+
+#[tokio::test]
+async fn a_publications_follow_up_does_not_void_a_promised_answer() {
+    let hangar = Hangar::publishing().await;
+    let session = hangar.session_with(json!({ "repository": APP })).await;
+    let mut events = session.events().await;
+    let calls = json!([["exec", { "command": "touch ran" }], ["github_publish", { "title": "T", "followUp": "hi" }]]);
+    let command = saying(&format!("call {calls}"), json!({ "user": session.id }));
+    let waiting = complete(&hangar, &command).await;
+    let decision = format!("/v1/approvals/{}/decision", text(&waiting["hangar"]["waitingOn"]["id"]));
+    hangar.post(&decision, json!({ "decision": "allow-once" })).await.expect(200);
+    events.turns(2).await;
+
+    let done = complete(&hangar, &command).await;
+
+    assert!(done["id"] == waiting["id"] && done["hangar"]["status"] == "completed", "{done}");
 }

@@ -8,7 +8,7 @@ use crate::error::{Code, Problem, Result};
 use crate::records::{
     Consent, Event, Idempotency, NewPublication, NewTurn, Notes, Publication, PublicationId,
     PublicationStatus as Status, PublishStep, Published, Role, SessionId, TokenId, ToolCall, Turn, TurnId, TurnKind,
-    TurnRef, TurnStatus, UserId, Utterance, Wait, WaitRequest, WaitStatus,
+    TurnRef, TurnSettings, TurnStatus, UserId, Utterance, Wait, WaitRequest, WaitStatus,
 };
 use crate::store::columns::{Fetch, Json, Time};
 use crate::store::idempotency::Key;
@@ -205,6 +205,8 @@ pub fn finish(tx: &mut Tx, publication: Publication, outcome: Result<Status>, ro
     };
     let Turn { session_id: session, model, settings, .. } = turns::get(tx, &ended.session_id, turn)?;
     let request = NewTurn { prompt: format!("{follow_up}\n\n[From Hangar: {}]", ended.report()), ..NewTurn::default() };
+    // No client has asked for this turn, so no retry may find it, or take it for a later completion.
+    let settings = TurnSettings { fingerprint: None, ..settings };
     let submission = Submission {
         session,
         sender,
