@@ -2,17 +2,16 @@
 
 use std::time::Duration;
 
-use bytes::Bytes;
 use jiff::Timestamp;
-use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, USER_AGENT};
+use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
 use reqwest::{Method, Response, StatusCode};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::Url;
 
 use crate::config::{GithubEndpoints, GithubHost};
-use crate::error::{Code, Problem, root_cause};
-use crate::net::{GuardedClient, MOST_REDIRECTS, Outbound, Reach, redirection};
+use crate::error::{Code, Problem};
+use crate::net::{GuardedClient, MOST_REDIRECTS, Outbound, Reach, body_past, redirection};
 use crate::secret::Secret;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -148,8 +147,7 @@ impl Api {
             request.credentials.insert(AUTHORIZATION, self.authorization(token)?);
         }
         if let Some(body) = body {
-            request.headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-            request.body = body.to_string().into();
+            request = request.json(body.to_string());
         }
         self.exchange(request).await
     }
@@ -195,34 +193,25 @@ impl Api {
 
 fn request(base: &str, method: Method, url: &str, accept: &'static str) -> Result<Outbound, Fault> {
     let url = Url::parse(url).ok().filter(|url| Url::parse(base).is_ok_and(|base| base.origin() == url.origin()));
-    let headers: [(HeaderName, _); 2] = [(USER_AGENT, concat!("hangar/", env!("CARGO_PKG_VERSION"))), (ACCEPT, accept)];
-    Ok(Outbound {
-        method,
-        url: url.ok_or(Fault::NotFound)?,
-        // The operator chose the host, and an enterprise's own is often private.
-        reach: Reach::Private,
-        headers: headers.into_iter().map(|(name, value)| (name, HeaderValue::from_static(value))).collect(),
-        credentials: HeaderMap::new(),
-        body: Bytes::new(),
-    })
+    // The operator chose the host, and an enterprise's own is often private.
+    Ok(Outbound::new(method, url.ok_or(Fault::NotFound)?, Reach::Private).with(ACCEPT, accept))
 }
 
 async fn read(mut response: Response) -> Result<Reply, Fault> {
-    let cut = |error| Fault::Transport(format!("the reply was cut short: {}", root_cause(&error)));
-    let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(cut)? {
-        body.extend_from_slice(&chunk);
-        if body.len() > MOST_BYTES {
-            return Err(Fault::Transport(format!("the reply is over {MOST_BYTES} bytes")));
-        }
+    let (status, headers) = (response.status(), std::mem::take(response.headers_mut()));
+    let body = body_past(MOST_BYTES, response).await.map_err(Fault::Transport)?;
+    if body.len() > MOST_BYTES {
+        return Err(Fault::Transport(format!("the reply is over {MOST_BYTES} bytes")));
     }
-    Reply { headers: std::mem::take(response.headers_mut()), body }.judge(response.status())
+    Reply { headers, body }.judge(status)
 }
 
 #[cfg(test)]
 mod tests {
     use std::io::{BufRead, BufReader, Write};
     use std::net::TcpListener;
+
+    use reqwest::header::HeaderName;
 
     use super::*;
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use hyper_util::client::proxy::matcher::Matcher;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
-use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue, LOCATION, USER_AGENT};
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION, RETRY_AFTER, USER_AGENT};
 use reqwest::{Client, Method, Response, StatusCode, redirect};
 use tokio::sync::OnceCell;
 use url::Url;
@@ -43,16 +43,29 @@ impl From<Remote<'_>> for Reach {
 }
 
 impl Outbound {
+    /// A request with no body or credentials, which names Hangar.
+    pub fn new(method: Method, url: Url, reach: Reach) -> Self {
+        let (headers, credentials, body) = Default::default();
+        Self { method, url, reach, headers, credentials, body }
+            .with(USER_AGENT, concat!("hangar/", env!("CARGO_PKG_VERSION")))
+    }
+
+    pub fn with(mut self, name: HeaderName, value: &'static str) -> Self {
+        self.headers.insert(name, HeaderValue::from_static(value));
+        self
+    }
+
+    pub fn json(self, body: impl Into<Bytes>) -> Self {
+        Self { body: body.into(), ..self }.with(CONTENT_TYPE, "application/json")
+    }
+
     /// A POST of JSON, signed now in the Standard Webhooks form.
     pub fn signed(remote: Remote, secret: &Secret, id: &str, body: String) -> Result<Self, String> {
         let mut credentials = remote.header_map()?;
         for (name, value) in SigningKey::new(secret)?.headers(id, jiff::Timestamp::now(), body.as_bytes()) {
             credentials.insert(name, value.try_into().expect("ids, digits and base64 are header text"));
         }
-        let headers = [(CONTENT_TYPE, "application/json"), (USER_AGENT, concat!("hangar/", env!("CARGO_PKG_VERSION")))];
-        let headers = headers.into_iter().map(|(name, value)| (name, HeaderValue::from_static(value))).collect();
-        let (url, reach) = (remote.url.clone(), remote.into());
-        Ok(Self { method: Method::POST, url, reach, headers, credentials, body: body.into() })
+        Ok(Self { credentials, ..Self::new(Method::POST, remote.url.clone(), remote.into()).json(body) })
     }
 
     /// What belonged to the first origin is lost for good, even if a later redirect leads back to it.
@@ -147,6 +160,16 @@ pub async fn body_past(limit: usize, mut response: Response) -> Result<Vec<u8>, 
     Ok(body)
 }
 
+/// `Retry-After`, in seconds or as a date.
+pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let text = headers.get(RETRY_AFTER)?.to_str().ok()?;
+    let seconds = text.parse().ok().or_else(|| {
+        let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok()?;
+        Some(date.duration_since(jiff::Timestamp::now()).as_secs_f64().max(0.0))
+    });
+    Duration::try_from_secs_f64(seconds?).ok()
+}
+
 /// Where to go next. A redirect that would turn a POST into a GET is left for the caller to see.
 pub fn redirection(method: &Method, response: &Response) -> Option<Url> {
     let keeps_method = matches!(response.status(), StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT);
@@ -188,14 +211,8 @@ mod tests {
         let home = "https://home.test/v1";
         for elsewhere in ["https://other.test/", "https://home.test:444/", "http://home.test/", "https://a.home.test/"]
         {
-            let mut request = Outbound {
-                method: Method::GET,
-                url: home.parse().unwrap(),
-                reach: Reach::Private,
-                headers: HeaderMap::new(),
-                credentials: HeaderMap::from_iter([(AUTHORIZATION, "key".parse().unwrap())]),
-                body: Bytes::new(),
-            };
+            let mut request = Outbound::new(Method::GET, home.parse().unwrap(), Reach::Private);
+            request.credentials.insert(AUTHORIZATION, "key".parse().unwrap());
             let after = ["https://home.test:443/moved", elsewhere, home].map(|next| {
                 request.redirect(next.parse().unwrap());
                 (request.reach, request.credentials.len())

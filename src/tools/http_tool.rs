@@ -2,7 +2,6 @@
 
 use async_trait::async_trait;
 use reqwest::Method;
-use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
 use serde_json::{Map, Value};
 use tokio::time::timeout;
 use url::Url;
@@ -38,7 +37,7 @@ impl HttpTool {
             return Err(format!("The argument {missing:?} is required.").into());
         }
         let remote = self.settings.remote();
-        let mut url = fill_path(remote.url, &mut arguments)?;
+        let url = fill_path(remote.url, &mut arguments)?;
         let method = match self.settings.method {
             HttpMethod::Get => Method::GET,
             HttpMethod::Post => Method::POST,
@@ -46,19 +45,16 @@ impl HttpTool {
             HttpMethod::Patch => Method::PATCH,
             HttpMethod::Delete => Method::DELETE,
         };
-        let (mut headers, mut body) = (HeaderMap::new(), String::new());
-        if matches!(method, Method::GET | Method::DELETE) {
-            for (name, value) in arguments.iter().filter(|(_, value)| !value.is_null()) {
-                for item in value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice) {
-                    url.query_pairs_mut().append_pair(name, &plain(item));
-                }
-            }
-        } else {
-            headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-            body = Value::from(arguments).to_string();
+        let mut request = Outbound { credentials: remote.header_map()?, ..Outbound::new(method, url, remote.into()) };
+        if !matches!(request.method, Method::GET | Method::DELETE) {
+            return Ok(request.json(Value::from(arguments).to_string()));
         }
-        let (reach, credentials) = (remote.into(), remote.header_map()?);
-        Ok(Outbound { method, url, reach, headers, credentials, body: body.into() })
+        for (name, value) in arguments.iter().filter(|(_, value)| !value.is_null()) {
+            for item in value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice) {
+                request.url.query_pairs_mut().append_pair(name, &plain(item));
+            }
+        }
+        Ok(request)
     }
 }
 

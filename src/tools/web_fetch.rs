@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use bytes::Bytes;
-use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue, USER_AGENT};
+use reqwest::header::{ACCEPT, CONTENT_TYPE};
 use reqwest::{Method, Response};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -133,18 +132,8 @@ async fn fetch(turn: &TurnContext, url: Url, offset: usize) -> ToolResult {
 
 /// Follows redirects only to hosts that need no asking. For any other, the model must make a call of its own.
 async fn follow(turn: &TurnContext, first: &Url) -> Result<Response, ToolError> {
-    let headers = [
-        (USER_AGENT, concat!("hangar/", env!("CARGO_PKG_VERSION"))),
-        (ACCEPT, "text/markdown, text/html;q=0.9, */*;q=0.8"),
-    ];
-    let mut request = Outbound {
-        method: Method::GET,
-        url: first.clone(),
-        reach: check(turn, first)?,
-        headers: headers.into_iter().map(|(name, value)| (name, HeaderValue::from_static(value))).collect(),
-        credentials: HeaderMap::new(),
-        body: Bytes::new(),
-    };
+    let mut request = Outbound::new(Method::GET, first.clone(), check(turn, first)?)
+        .with(ACCEPT, "text/markdown, text/html;q=0.9, */*;q=0.8");
     for _ in 0..=MOST_REDIRECTS {
         let response = turn.client.send_once(&request).await.map_err(explain)?;
         let Some(next) = redirection(&request.method, &response) else { return Ok(response) };

@@ -4,20 +4,19 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use reqwest::StatusCode;
-use reqwest::header::RETRY_AFTER;
 use serde_json::json;
 
 use crate::config::{RETRY_PAUSES, Seconds, WebhookEndpoint};
 use crate::error::Result;
 use crate::messages::Core;
 use crate::metrics::METRICS;
-use crate::net::Outbound;
+use crate::net::{Outbound, retry_after};
 use crate::records::Delivery;
 use crate::store::deliveries;
 
 const AT_ONCE: u32 = 16;
 const PATIENCE: Seconds = Seconds::of(15);
-const LONGEST_RETRY_AFTER: u64 = 24 * 3600;
+const LONGEST_RETRY_AFTER: Duration = Duration::from_hours(24);
 
 struct Miss {
     why: String,
@@ -72,7 +71,6 @@ async fn send(core: &Core, endpoint: &WebhookEndpoint, delivery: &Delivery) -> R
     if status.is_success() {
         return Ok(());
     }
-    let asked = response.headers().get(RETRY_AFTER).and_then(|seconds| seconds.to_str().ok()?.parse().ok());
-    let rest = Duration::from_secs(asked.unwrap_or(0).min(LONGEST_RETRY_AFTER));
+    let rest = retry_after(response.headers()).unwrap_or_default().min(LONGEST_RETRY_AFTER);
     Err(Miss { why: format!("it answered HTTP {status}"), rest: (status != StatusCode::GONE).then_some(rest) })
 }

@@ -25,6 +25,7 @@ async fn arguments_stay_text_and_the_credential_stays_hidden() {
     let request = service.request(0).await;
     assert_eq!(request.path, "/v1/tickets/..%2Fa%20b%3F");
     assert_eq!(request.json(), &json!({ "note": "hi" }));
+    assert!(request.header("user-agent").is_some_and(|agent| agent.starts_with("hangar/")));
     assert_eq!(request.header("authorization"), Some(&*format!("Bearer {KEY}")));
 
     assert!(session.result_of("annotate", json!({ "id": ".." })).await.contains("a value other than"));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER, USER_AGENT};
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Method, Response, StatusCode};
 use serde_json::Value;
 
@@ -12,7 +12,7 @@ use super::api::{self, Dialect};
 use super::reply::Reply;
 use crate::config::Provider;
 use crate::error::{Code, Problem};
-use crate::net::{GuardedClient, Outbound, Reach, body_past};
+use crate::net::{GuardedClient, Outbound, Reach, body_past, retry_after};
 use crate::secret::Secrets;
 
 /// Before each retry, unless the provider asks for another.
@@ -102,24 +102,24 @@ impl Upstream {
         }
     }
 
-    fn outbound(&self, method: Method, resource: &str, mut headers: HeaderMap, body: Bytes) -> Outbound {
+    fn outbound(&self, method: Method, resource: &str, headers: HeaderMap, body: Bytes) -> Outbound {
         let provider = &self.provider;
-        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        headers.insert(USER_AGENT, HeaderValue::from_static(concat!("hangar/", env!("CARGO_PKG_VERSION"))));
+        let reach = if provider.request.allow_private_network { Reach::Private } else { Reach::Public };
+        let mut request = Outbound::new(method, api::url(provider, resource), reach).json(body);
+        request.headers.extend(headers);
         if let Some((name, version)) = self.dialect().version_header() {
-            headers.insert(name, HeaderValue::from_static(version));
+            request = request.with(HeaderName::from_static(name), version);
         }
         let configured = provider.headers.iter().map(|(name, value)| (name.as_str(), value.expose().to_owned()));
-        let mut credentials = HeaderMap::new();
+
         for (name, value) in api::key_header(provider).into_iter().chain(configured) {
             // `Provider::check` has passed both.
             if let (Ok(name), Ok(mut value)) = (HeaderName::try_from(name), HeaderValue::try_from(value)) {
                 value.set_sensitive(true);
-                credentials.insert(name, value);
+                request.credentials.insert(name, value);
             }
         }
-        let reach = if provider.request.allow_private_network { Reach::Private } else { Reach::Public };
-        Outbound { method, url: api::url(provider, resource), reach, headers, credentials, body }
+        request
     }
 
     async fn refused(&self, response: Response) -> Refusal {
@@ -174,14 +174,4 @@ impl Upstream {
         let cause = &cause[..cause.floor_char_boundary(ERROR_BYTES_SHOWN)];
         code.because(format!("the provider {} {what}: {cause}", self.id).trim_end_matches([':', ' ']))
     }
-}
-
-/// `Retry-After`, in seconds or as a date.
-fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    let text = headers.get(RETRY_AFTER)?.to_str().ok()?;
-    let seconds = text.parse().ok().or_else(|| {
-        let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok()?;
-        Some(date.duration_since(jiff::Timestamp::now()).as_secs_f64().max(0.0))
-    });
-    Duration::try_from_secs_f64(seconds?).ok()
 }
