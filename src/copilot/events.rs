@@ -127,7 +127,6 @@ pub struct ToolText {
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Failure {
-    pub error_type: String,
     pub message: String,
     pub status_code: Option<u16>,
 }
@@ -135,7 +134,7 @@ pub struct Failure {
 impl Failure {
     /// The failure of a call, which gives only a message.
     pub fn saying(message: String) -> Self {
-        Self { error_type: String::new(), message, status_code: None }
+        Self { message, status_code: None }
     }
 }
 

@@ -144,10 +144,10 @@ impl Github {
     /// The token in the profile.
     pub(super) async fn read(&self, managed: &Managed) -> Result<Token> {
         self.bound_host()?;
-        managed.state.borrow().usable()?;
+        managed.state.borrow().record.usable()?;
         let folder = managed.folder.clone();
         let read = off_thread(move || profile::read(&folder)).await;
-        let secret = read.inspect_err(|problem| self.note(managed, Err(problem.clone())))?;
+        let secret = read.inspect_err(|problem| managed.note(Err(problem.clone())))?;
         managed.mask(&secret, &self.0.setup.secrets);
         Ok(super::dotcom(secret))
     }
@@ -158,7 +158,7 @@ impl Github {
         if checked.as_ref().is_err_and(|problem| problem.code == Code::GithubUnauthorized) {
             checked = self.check_once(managed, freshness).await;
         }
-        self.note(managed, checked.clone().map(drop));
+        managed.note(checked.clone().map(drop));
         checked
     }
 
@@ -179,12 +179,6 @@ impl Github {
                 Err(setback.unwrap_or_else(|| Fault::Unauthorized.into()))
             }
             Err(fault) => Err(fault.into()),
-        }
-    }
-
-    pub(super) fn note(&self, managed: &Managed, finding: Result<()>) {
-        if managed.state.send_if_modified(|state| std::mem::replace(&mut state.finding, finding.clone()) != finding) {
-            self.announce();
         }
     }
 

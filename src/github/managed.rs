@@ -56,6 +56,10 @@ impl Managed {
         self.state.borrow().record.clone()
     }
 
+    pub fn note(&self, finding: Result<()>) {
+        self.state.send_modify(|state| state.finding = finding);
+    }
+
     pub fn is_held(&self) -> bool {
         self.holds.load(Ordering::SeqCst) > 0
     }
@@ -79,14 +83,6 @@ impl Managed {
 }
 
 impl State {
-    pub fn can_refresh(&self) -> bool {
-        self.record.refresh.is_some()
-    }
-
-    pub fn usable(&self) -> Result<()> {
-        self.record.usable()
-    }
-
     /// A refresh is due in the token's last quarter or hour. While the token is held it waits, though not beyond the
     /// last tenth or five minutes.
     pub fn due_at(&self, now: Timestamp, held: bool) -> Option<Timestamp> {

@@ -24,7 +24,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use parking_lot::RwLock;
-use tokio::sync::{Notify, watch};
+use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 pub use api::{Api, Fault, Reply, Token};
@@ -72,7 +72,6 @@ struct Shared {
     holders: memo::Memo<Holder, Fault>,
     previews: memo::Memo<Preview, Fault>,
     sign_ins: sign_in::SignIns,
-    changes: watch::Sender<()>,
     /// A refresh may have become due.
     wake: Arc<Notify>,
     reselected: Notify,
@@ -133,7 +132,6 @@ impl Github {
             holders: Default::default(),
             previews: Default::default(),
             sign_ins: Default::default(),
-            changes: watch::Sender::new(()),
             wake: Arc::default(),
             reselected: Notify::new(),
             stopping: CancellationToken::new(),
@@ -145,7 +143,7 @@ impl Github {
             let managed = github.manage(record.clone(), Err(status::unchecked()));
             match profile::read(&managed.folder) {
                 Ok(token) => managed.mask(&token, &github.0.setup.secrets),
-                Err(problem) => github.note(&managed, Err(problem)),
+                Err(problem) => managed.note(Err(problem)),
             }
             for sealed in record.refresh.iter().flat_map(|grant| grant.token.iter().chain(&grant.undelivered)) {
                 if let Err(problem) = github.unseal(&managed, sealed) {
@@ -175,11 +173,6 @@ impl Github {
 
     pub fn api(&self) -> &Api {
         &self.0.api
-    }
-
-    /// Fires when a connection is made, refreshed or removed, and when a check finds something new.
-    pub fn changes(&self) -> watch::Receiver<()> {
-        self.0.changes.subscribe()
     }
 
     /// The account that a person has proved to be theirs.
@@ -237,7 +230,6 @@ impl Github {
         self.forget_lookups();
         self.0.wake.notify_one();
         self.0.reselected.notify_one();
-        self.announce();
     }
 
     fn manage(&self, record: GithubConnection, finding: Result<()>) -> Arc<Managed> {
@@ -279,10 +271,6 @@ impl Github {
         let (job, result) = Job::new(write);
         (self.0.setup.commit)(job)?;
         result.await.or_problem(Code::OutcomeUnknown, "the store stopped before it answered")?
-    }
-
-    fn announce(&self) {
-        self.0.changes.send_replace(());
     }
 
     fn now(&self) -> Timestamp {

@@ -92,10 +92,7 @@ impl Github {
             Ok((token, holder))
         };
         let checked: Result<_> = checked.await;
-        let finding = Some(Finding { kind, holder: checked.clone().map(|(_, holder)| holder) });
-        if std::mem::replace(&mut *self.0.native.finding.lock(), finding.clone()) != finding {
-            self.announce();
-        }
+        *self.0.native.finding.lock() = Some(Finding { kind, holder: checked.clone().map(|(_, holder)| holder) });
         checked
     }
 

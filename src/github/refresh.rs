@@ -123,7 +123,6 @@ impl Github {
         };
         managed.state.send_modify(|state| (state.setback, state.refreshing_since) = (setback, None));
         self.0.wake.notify_one();
-        self.announce();
     }
 
     async fn renew(&self, managed: &Managed) -> Result<(), Failure> {

@@ -73,10 +73,9 @@ impl Github {
             ConnectionScope::Personal(_) => IdentitySource::Personal,
         };
         let state = selection.managed().map(|managed| managed.state.borrow());
-        let health = state
-            .as_ref()
-            .map_err(Problem::clone)
-            .and_then(|state| self.bound_host().and_then(|()| state.usable()).and_then(|()| state.finding.clone()));
+        let health = state.as_ref().map_err(Problem::clone).and_then(|state| {
+            self.bound_host().and_then(|()| state.record.usable()).and_then(|()| state.finding.clone())
+        });
         let identity = Identity { profile_id: selection.profile_id.clone(), ..self.bare(source, health.err()) };
         let Ok(state) = state else { return identity };
         let record = &state.record;
@@ -85,7 +84,7 @@ impl Github {
             login: Some(record.account.login.clone()),
             account_id: Some(record.account.id),
             expires_at: record.expires_at,
-            refreshable: state.can_refresh(),
+            refreshable: record.refresh.is_some(),
             scopes: record.scopes.clone(),
             author: Some(self.author(&selection.scope, &record.account)),
             problem: identity.problem.or_else(|| state.setback.as_ref().map(|setback| setback.problem.clone())),

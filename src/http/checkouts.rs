@@ -104,9 +104,7 @@ async fn get_diff(
 ) -> Result<HttpResponse> {
     let repo = Repo::of(&who.session(&app, &id).await?, &app.core.state)?;
     let diff = repo.diff(&moment.span(&id, &repo).await?, only.path.as_deref()).await?;
-    let mut response = HttpResponse::Ok();
-    response.content_type("text/plain; charset=utf-8").insert_header(("x-content-type-options", "nosniff"));
-    Ok(response.body(app.core.secrets.mask(diff)))
+    Ok(HttpResponse::Ok().content_type("text/plain; charset=utf-8").body(app.core.secrets.mask(diff)))
 }
 
 /// Fetch the base and the session's branch

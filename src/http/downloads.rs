@@ -36,7 +36,6 @@ pub async fn download_file(
     Ok(HttpResponse::Ok()
         .content_type("application/octet-stream")
         .insert_header(ContentDisposition { disposition: DispositionType::Attachment, parameters })
-        .insert_header((header::X_CONTENT_TYPE_OPTIONS, "nosniff"))
         .insert_header((header::CONTENT_SECURITY_POLICY, "sandbox; default-src 'none'"))
         .streaming(ReaderStream::with_capacity(tokio::fs::File::from_std(file).take(size), 64 << 10)))
 }

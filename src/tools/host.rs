@@ -27,10 +27,10 @@ pub trait Host: Publishing {
         title: Option<String>,
         repository: Option<String>,
     ) -> Result<Wait>;
-    /// The tokens that this turn has used so far.
     /// The configuration in force, which a reload may have made newer than the turn's.
     fn config(&self) -> std::sync::Arc<crate::config::Config>;
 
+    /// The tokens that this turn has used so far.
     fn usage(&self) -> Usage;
 }
 
