@@ -1,4 +1,4 @@
-//! The Housekeeper: removes the checkouts that were never given to a session, and applies `retention`.
+//! The Housekeeper: removes orphaned checkouts and temporary sessions, and applies `retention`.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -8,6 +8,7 @@ use actix::prelude::*;
 use jiff::Timestamp;
 
 use super::supervisor::{Child, Node};
+use super::temporary;
 use crate::access::Caller;
 use crate::config::{Days, Retention};
 use crate::error::{Code, OrProblem, Result};
@@ -94,6 +95,7 @@ impl Actor for Housekeeper {
 
     fn started(&mut self, context: &mut Context<Self>) {
         context.spawn(self.clone().keep_house().into_actor(self));
+        context.spawn(temporary::keep_deleting(self.core.clone(), self.registry.clone()).into_actor(self));
     }
 }
 

@@ -2,6 +2,7 @@
 
 pub mod broker;
 pub mod courier;
+mod creation;
 pub mod credentials;
 pub mod errands;
 pub mod housekeeper;

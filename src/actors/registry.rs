@@ -7,26 +7,20 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use actix::prelude::*;
-use jiff::Timestamp;
 use tokio_util::task::TaskTracker;
 
+use super::creation::create;
 use super::session::{Services, SessionActor};
 use super::supervisor::{Address, Child, Node, supervise};
-use super::temporary;
-use crate::access::Scope;
-use crate::checkouts::{self, Source};
-use crate::error::{Code, Result};
-use crate::files::off_thread;
-use crate::messages::registry::{CreateSession, LoadSession};
+use crate::error::Result;
+use crate::messages::registry::CreateSession;
 use crate::messages::session::ForSession;
-use crate::messages::{Ask, Core, Duty};
-use crate::records::{AgentId, Idempotency, Session, SessionId, WorkspaceKind};
-use crate::store::{Created, sessions};
+use crate::messages::{Ask, Duty};
+use crate::records::{Session, SessionId};
+use crate::store::sessions;
 use crate::traces::Place;
-use crate::{git, workspace};
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
-const LONGEST_NAME: usize = 1024;
 
 pub struct SessionRegistry {
     services: Rc<Services>,
@@ -93,9 +87,6 @@ impl Actor for SessionRegistry {
     fn started(&mut self, context: &mut Context<Self>) {
         if self.services.core.duty == Duty::Everything {
             self.sweep(context);
-            let own = self.services.registry.get().expect("it is set before any actor starts").clone();
-            let deleting = temporary::keep_deleting(self.services.core.clone(), own);
-            context.spawn(deleting.into_actor(self));
         }
     }
 }
@@ -118,14 +109,6 @@ where
     }
 }
 
-impl Handler<LoadSession> for SessionRegistry {
-    type Result = ();
-
-    fn handle(&mut self, LoadSession(id): LoadSession, _: &mut Context<Self>) {
-        self.with_session(&id, |_| ());
-    }
-}
-
 impl Handler<CreateSession> for SessionRegistry {
     type Result = ResponseFuture<Result<Session>>;
 
@@ -134,85 +117,4 @@ impl Handler<CreateSession> for SessionRegistry {
         let core = self.services.core.clone();
         Box::pin(Place::current().around(async move { create(core, admitted.map(|()| message)?).await }))
     }
-}
-
-async fn create(core: Core, CreateSession { caller, request, idempotency }: CreateSession) -> Result<Session> {
-    if request.workspace_path.is_some() {
-        caller.require(Scope::Admin)?;
-    }
-    if [&request.title, &request.model].into_iter().flatten().any(|name| name.len() > LONGEST_NAME) {
-        return Err(Code::InvalidRequest.because(format!("`title` and `model` take at most {LONGEST_NAME} bytes")));
-    }
-    if request.workspace_path.is_some() && request.repository.is_some() {
-        return Err(Code::InvalidRequest.because("give `repository` or `workspacePath`, not both"));
-    }
-    let (config, state, base) = (core.config(), core.state.clone(), request.base.clone());
-    let planned = off_thread(move || {
-        let (id, agent_id) = (SessionId::generate(), request.agent.unwrap_or_else(AgentId::main));
-        caller.require_agent(&agent_id)?;
-        let agent = config.agents.get(&agent_id)?;
-        request.model.as_deref().map(|model| config.models.choose(model)).transpose()?;
-        let named = request.repository.as_deref().map(|name| Source::named(name, &caller, agent)).transpose()?;
-        let home = agent.setting(|agent| &agent.workspace).filter(|_| request.workspace_path.is_none());
-        let home = home.filter(|folder| git::is_checkout(folder)).and_then(|folder| folder.canonicalize().ok());
-        let workspace = match caller.requires_sandbox() || named.is_some() || home.is_some() {
-            true => workspace::private(&id, &state),
-            false => workspace::choose(&id, request.workspace_path.as_deref(), agent, &config, &state)?,
-        };
-        let worker = config.workers.place(request.worker, agent, &caller)?;
-        if worker.is_some() && workspace.kind == WorkspaceKind::InPlace {
-            let problem = Code::WorkspaceRefused.because("a worker cannot use a folder of the gateway's in place");
-            return Err(problem.hint("Give a `repository`, or use an agent with no `worker`."));
-        }
-        let session = Session {
-            id,
-            agent: agent_id,
-            model: request.model,
-            title: request.title,
-            workspace,
-            parent: None,
-            sandbox_required: caller.requires_sandbox(),
-            temporary: request.temporary,
-            worker,
-            created_by: caller.id,
-            created_at: Timestamp::now(),
-        };
-        Ok((session, named, home))
-    });
-    let (session, source) = match planned.await? {
-        (session, Some(named), _) => (session, named),
-        (session, None, Some(home)) => (session, Source::behind(&home, &core.github).await?),
-        _ if base.is_some() => return Err(Code::InvalidRequest.because("`base` needs a `repository`")),
-        (session, None, None) => {
-            let session = core.db.write(move |tx| sessions::create(tx, &session, idempotency.as_ref())).await?;
-            let session = session.into_inner();
-            return off_thread(move || workspace::ensure(&session.workspace).map(|()| session)).await;
-        }
-    };
-    create_with_checkout(core, session, source, base, idempotency).await
-}
-
-/// The checkout comes first, so that no stored session lacks one.
-async fn create_with_checkout(
-    Core { state, db, github, .. }: Core,
-    mut session: Session,
-    source: Source,
-    base: Option<String>,
-    idempotency: Option<Idempotency>,
-) -> Result<Session> {
-    if let Some(key) = idempotency.clone() {
-        let caller = session.created_by.clone();
-        if let Some(earlier) = db.write(move |tx| sessions::made_by(tx, &caller, Some(&key))).await? {
-            return Ok(earlier);
-        }
-    }
-    session.workspace = checkouts::open(&github, &state, &session, source, base).await?;
-    let new = session.clone();
-    let stored = db.write(move |tx| sessions::create(tx, &new, idempotency.as_ref())).await.map(Created::into_inner);
-    match &stored {
-        Ok(stored) if stored.id == session.id => checkouts::keep(&session.id, &state).await,
-        Err(problem) if problem.code == Code::OutcomeUnknown => {}
-        _ => checkouts::discard(&session.id, &state).await?,
-    }
-    stored
 }

@@ -8,7 +8,7 @@ use super::session::{
 };
 use crate::access::Caller;
 use crate::error::Result;
-use crate::records::{Idempotency, NewSession, Session, SessionId};
+use crate::records::{Idempotency, NewSession, Session};
 
 #[derive(Message)]
 #[rtype("Result<Session>")]
@@ -18,9 +18,4 @@ pub struct CreateSession {
     pub idempotency: Option<Idempotency>,
 }
 
-/// Gives a session that has work in the store an actor.
-#[derive(Message)]
-#[rtype("()")]
-pub struct LoadSession(pub SessionId);
-
-mailbox!(RegistryMailbox: CreateSession, LoadSession, SubmitTurn, Compact, AskAside, AbortTurn, DeleteSession, ExpireSession, RequestPublication, Wake);
+mailbox!(RegistryMailbox: CreateSession,  SubmitTurn, Compact, AskAside, AbortTurn, DeleteSession, ExpireSession, RequestPublication, Wake);

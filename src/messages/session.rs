@@ -71,7 +71,7 @@ pub struct RequestPublication {
     pub idempotency: Option<Idempotency>,
 }
 
-/// Another actor has put a turn in the session's queue.
+/// Another actor has stored work for the session.
 #[derive(Message)]
 #[rtype("Result<()>")]
 pub struct Wake(pub SessionId);

@@ -10,7 +10,7 @@ use super::SessionActor;
 use crate::access::Writable;
 use crate::checkouts;
 use crate::error::{Code, Result};
-use crate::messages::session::{DeleteSession, ExpireSession, Wake};
+use crate::messages::session::{DeleteSession, ExpireSession};
 use crate::records::{Session, SessionId};
 use crate::store::{Connection, Tx, audit, families, publications, sessions, turns};
 
@@ -39,10 +39,7 @@ impl SessionActor {
         }
         let hidden = core.db.write(move |tx| hide(tx, &target, condition)).await?;
         self.signals.wake.notify_one();
-        for child in hidden.into_iter().filter(|id| *id != self.id) {
-            // If this is lost, the registry's sweep finds the child.
-            self.services.registry.get().map(|registry| registry.post(Wake(child), None));
-        }
+        hidden.into_iter().filter(|id| *id != self.id).for_each(|child| self.services.wake(child));
         self.signals.deleted.cancelled().await;
         Ok(())
     }

@@ -16,7 +16,6 @@ use crate::config::Seconds;
 use crate::error::{Code, Result};
 use crate::messages::Accepts;
 use crate::messages::broker::WatchDeadlines;
-use crate::messages::registry::LoadSession;
 use crate::records::{
     CallOutcome, NewTurn, ProposedRule, Question, Session, SessionId, ToolCall, Turn, TurnKind, TurnRef, TurnSettings,
     Usage, Wait, WaitRequest, WaitStatus,
@@ -193,8 +192,7 @@ impl Host for TurnHost {
         }
         let wait = opened?;
         checkouts::keep(&id, &state).await;
-        // If this is lost, the registry's sweep finds the child.
-        self.services.registry.get().map(|registry| registry.post(LoadSession(id), None));
+        self.services.wake(id);
         self.await_settlement(wait).await
     }
 

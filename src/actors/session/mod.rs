@@ -42,7 +42,7 @@ use crate::messages::mirror::MirrorMailbox;
 use crate::messages::pool::PoolMailbox;
 use crate::messages::publisher::PublisherMailbox;
 use crate::messages::registry::RegistryMailbox;
-use crate::messages::session::{AbortTurn, Compact, SubmitTurn};
+use crate::messages::session::{AbortTurn, Compact, SubmitTurn, Wake};
 use crate::messages::workers::WorkersMailbox;
 use crate::records::{NewTurn, Payer, SessionId, Turn, TurnKind, TurnMode};
 use crate::store::turns::{self, Submission};
@@ -63,6 +63,13 @@ pub struct Services {
     pub toolbox: Rc<Toolbox>,
     pub proxy: Proxy,
     pub slots: Slots,
+}
+
+impl Services {
+    /// Tells another session of work in the store. If this is lost, the registry's sweep finds that work.
+    fn wake(&self, session: SessionId) {
+        self.registry.get().map(|registry| registry.post(Wake(session), None));
+    }
 }
 
 /// How the handlers and the worker get each other's attention.
