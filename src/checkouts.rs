@@ -10,7 +10,7 @@ use crate::config::{Agent, StateDir};
 use crate::error::{Code, OrProblem, Result};
 use crate::files::{self, off_thread};
 use crate::git::{self, Origin, Remote, Repo};
-use crate::github::{Credential, Github, repositories};
+use crate::github::{Github, Token, repositories};
 use crate::records::{Checkout, Session, SessionId, Synced, Workspace, WorkspaceKind};
 use crate::workspace;
 
@@ -34,7 +34,7 @@ impl Source {
     }
 
     fn allowed(name: &str, agent: Agent, without_a_list: bool) -> Result<Self> {
-        if !is_repository_name(name) {
+        if !repositories::is_name(name) {
             return Err(Code::InvalidRequest.because("write `repository` as owner/name"));
         }
         let is_allowed = match agent.setting(|agent| &agent.repositories) {
@@ -75,9 +75,10 @@ pub async fn open(
         Source::Folder(path) => Origin { remote: Remote::local(path.as_ref()), parent: None, base },
         Source::Github(name) => {
             let credential = pinned.credential().await?;
-            let found = repositories::look_up(github.api(), credential.as_ref().map(|it| &it.token), &name).await?;
+            let token = credential.as_ref().map(|it| &it.token);
+            let found = repositories::look_up(github.api(), token, &name).await?;
             found.require_open()?;
-            let remote = |name| remote(github, name, credential.as_ref());
+            let remote = |name| remote(github, name, token);
             Origin {
                 remote: remote(&found.full_name)?,
                 parent: found.parent.as_ref().map(|parent| remote(&parent.full_name)).transpose()?,
@@ -140,7 +141,7 @@ async fn catch_up(
         }
         Source::Github(name) => {
             let credential = github.pin(&session.agent).credential().await?;
-            let remote = |name| remote(github, name, credential.as_ref());
+            let remote = |name| remote(github, name, credential.as_ref().map(|it| &it.token));
             repo.sync(&remote(&name)?, &remote(repo.checkout().parent.as_ref().unwrap_or(&name))?, may_change).await
         }
     }
@@ -155,9 +156,9 @@ pub async fn holds_work(session: &Session, state: &StateDir) -> Result<bool> {
     }
 }
 
-fn remote(github: &Github, name: &str, credential: Option<&Credential>) -> Result<Remote> {
+pub fn remote(github: &Github, name: &str, token: Option<&Token>) -> Result<Remote> {
     let web = Url::parse(&github.api().web_url("")).or_problem(Code::ConfigInvalid, "GitHub's address")?;
-    Ok(Remote::new(&web, name, credential.map(|credential| credential.token.secret.clone())))
+    Ok(Remote::new(&web, name, token.map(|token| token.secret.clone())))
 }
 
 /// The title's words, then the random end of the session's id.
@@ -174,21 +175,12 @@ fn branch_name(session: &Session) -> String {
     slug + &id[id.len() - 8..]
 }
 
-fn is_repository_name(name: &str) -> bool {
-    let is_part = |part: &str| {
-        !["", ".", ".."].contains(&part)
-            && part.len() <= 100
-            && part.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.".contains(letter))
-    };
-    name.split_once('/').is_some_and(|(owner, name)| is_part(owner) && is_part(name))
-}
-
 /// The `owner/name` in any of the ways that people write a remote on this host.
 fn name_in(remote: &str, web: &str, host: &str) -> Option<String> {
     let url = Url::parse(remote).ok().filter(|url| url.host_str() == Some(host));
     let path = remote.strip_prefix(web).or(url.as_ref().map(Url::path));
     let path = path.or_else(|| remote.split_once('@')?.1.strip_prefix(host)?.strip_prefix(':'))?.trim_matches('/');
-    Some(path.strip_suffix(".git").unwrap_or(path)).filter(|name| is_repository_name(name)).map(str::to_owned)
+    Some(path.strip_suffix(".git").unwrap_or(path)).filter(|name| repositories::is_name(name)).map(str::to_owned)
 }
 
 #[cfg(test)]

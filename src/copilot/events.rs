@@ -31,7 +31,8 @@ pub enum Body {
     #[serde(rename = "assistant.usage")]
     #[strum(serialize = "assistant.usage")]
     Usage(ModelCall),
-    /// A diagnostic, and the only report of what an ephemeral query used. See [`is_on_request`].
+    /// A diagnostic, and the only report of what an ephemeral query used, in the form of OpenAI's chat
+    /// completions. See [`is_on_request`].
     #[serde(rename = "model.model_call_success")]
     #[strum(serialize = "model.model_call_success")]
     CallEnded { response_chunk: Value },
@@ -85,17 +86,6 @@ impl ModelCall {
     pub fn usage(&self) -> Usage {
         let charged = self.initiator.as_deref().is_none_or(|initiator| initiator == "user");
         Usage { premium_requests: self.cost.filter(|_| charged).unwrap_or(0.0), ..self.tokens }
-    }
-}
-
-/// The usage in a [`Body::CallEnded`], which has the form of OpenAI's chat completions.
-pub fn usage_in(response_chunk: &Value) -> Usage {
-    let count = |path| response_chunk.pointer(path).and_then(Value::as_u64).unwrap_or(0);
-    Usage {
-        input_tokens: count("/usage/prompt_tokens"),
-        output_tokens: count("/usage/completion_tokens"),
-        cache_read_tokens: count("/usage/prompt_tokens_details/cached_tokens"),
-        ..Usage::default()
     }
 }
 

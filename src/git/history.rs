@@ -7,15 +7,10 @@ use jiff::Timestamp;
 use super::Repo;
 use super::parse::{self, Entry, FileName};
 use crate::error::{Code, Problem, Result};
-use crate::records::{Frozen, ObjectId, Observed};
-
-pub struct Person {
-    pub name: String,
-    pub email: String,
-}
+use crate::records::{Frozen, GitAuthor, ObjectId, Observed};
 
 pub struct NewCommit {
-    pub author: Person,
+    pub author: GitAuthor,
     pub time: Timestamp,
     pub second_parent: Option<ObjectId>,
     pub message: String,

@@ -30,7 +30,7 @@ pub use self::borrowing::remove_unused_mirrors;
 pub use self::changes::Span;
 use self::command::Git;
 pub use self::handover::Handover;
-pub use self::history::{NewCommit, Person, Proposal};
+pub use self::history::{NewCommit, Proposal};
 use self::mirror::Mirror;
 pub use self::parse::{Entry, FileName};
 pub use self::push::Pushed;

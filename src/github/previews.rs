@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use url::form_urlencoded::byte_serialize;
 use utoipa::ToSchema;
 
-use super::{Api, Fault, Github, Token};
+use super::{Api, Fault, Github, Token, repositories};
 use crate::error::{Code, Problem, Result};
 use crate::records::AgentId;
 
@@ -85,7 +85,10 @@ struct Search {
 
 impl Github {
     pub async fn preview(&self, agent: &AgentId, owner: &str, name: &str, number: u64) -> Result<Preview> {
-        let repository = format!("{}/{}", segment(owner)?, segment(name)?);
+        let repository = format!("{owner}/{name}");
+        if !repositories::is_name(&repository) {
+            return Err(Code::InvalidRequest.because(format!("{repository:.200} is not a repository's name")));
+        }
         let identity = self.pin(agent);
         let token = match identity.is_managed() {
             true => identity.credential().await?.map(|credential| credential.token),
@@ -139,15 +142,6 @@ fn explain(fault: Fault) -> Problem {
             Problem::from(fault).hint("Replace `gateway.controlUi.github.token`, or without one, GH_TOKEN.")
         }
         fault => fault.into(),
-    }
-}
-
-/// A name that cannot lead the credential to another path.
-fn segment(name: &str) -> Result<&str> {
-    let is_plain = name.len() <= 100 && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
-    match is_plain && !matches!(name, "" | "." | "..") {
-        true => Ok(name),
-        false => Err(Code::InvalidRequest.because(format!("{name:.100} is not an owner's or a repository's name"))),
     }
 }
 

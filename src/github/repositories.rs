@@ -24,7 +24,17 @@ pub struct Permissions {
     pub push: bool,
 }
 
-/// The name must have been checked to be `owner/name`.
+/// Whether this is `owner/name`, and so cannot lead a credential to another path.
+pub fn is_name(name: &str) -> bool {
+    let is_part = |part: &str| {
+        !["", ".", ".."].contains(&part)
+            && part.len() <= 100
+            && part.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.".contains(letter))
+    };
+    name.split_once('/').is_some_and(|(owner, name)| is_part(owner) && is_part(name))
+}
+
+/// The name must have passed [`is_name`].
 pub async fn look_up(api: &Api, token: Option<&Token>, name: &str) -> Result<Repository> {
     api.get(token, &format!("/repos/{name}")).await.map_err(|fault| match fault {
         Fault::NotFound => {

@@ -39,19 +39,6 @@ async fn visible(who: &Allowed<impl Needs>, app: &App, id: &PublicationId) -> Re
 }
 
 /// A shutdown can end a wait early, which the status then shows.
-async fn at_rest(app: &App, request: &HttpRequest, id: PublicationId) -> Result<HttpResponse> {
-    loop {
-        let (rests, id) = (app.core.streams.publication_rests(id.clone()), id.clone());
-        let publication = app.core.db.read(move |connection| publications::get(connection, &id)).await?;
-        if publication.status.is_at_rest() {
-            return Ok(HttpResponse::Ok().json(publication));
-        }
-        if !CutOff::guard(request, rests).await? {
-            return Ok(HttpResponse::Accepted().json(publication));
-        }
-    }
-}
-
 async fn respond(
     app: &App,
     request: &HttpRequest,
@@ -59,7 +46,11 @@ async fn respond(
     it: Publication,
     now: StatusCode,
 ) -> Result<HttpResponse> {
-    if wait.wait { at_rest(app, request, it.id).await } else { Ok(HttpResponse::build(now).json(it)) }
+    if !wait.wait {
+        return Ok(HttpResponse::build(now).json(it));
+    }
+    let it = CutOff::guard(request, crate::publish::at_rest(&app.core, &it.id)).await??;
+    Ok(HttpResponse::build(if it.status.is_at_rest() { StatusCode::OK } else { StatusCode::ACCEPTED }).json(it))
 }
 
 /// Publish a session's work as a draft pull request

@@ -15,7 +15,7 @@ use crate::error::{Code, Problem, Result};
 use crate::git::Repo;
 use crate::messages::Core;
 use crate::metrics::METRICS;
-use crate::records::{Publication, PublicationStatus, PublishStep, Session};
+use crate::records::{Publication, PublicationId, PublicationStatus, PublishStep, Session};
 use crate::store::{publications, sessions};
 use crate::workers;
 
@@ -81,6 +81,17 @@ pub async fn attempt(core: &Core, mut publication: Publication, patience: &mut P
             Next::Nothing
         }
         outcome => finish(core, publication, outcome).await,
+    }
+}
+
+/// The publication once it is at rest, or as it stands when Hangar stops.
+pub async fn at_rest(core: &Core, id: &PublicationId) -> Result<Publication> {
+    loop {
+        let (rests, id) = (core.streams.publication_rests(id.clone()), id.clone());
+        let publication = core.db.read(move |connection| publications::get(connection, &id)).await?;
+        if publication.status.is_at_rest() || !rests.await {
+            return Ok(publication);
+        }
     }
 }
 

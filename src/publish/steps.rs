@@ -2,8 +2,9 @@
 
 use super::{guard, requests, save, session_of};
 use crate::access::Scope;
-use crate::error::{Code, OrProblem, Problem, Result};
-use crate::git::{NewCommit, Person, Remote, Repo};
+use crate::checkouts;
+use crate::error::{Code, Problem, Result};
+use crate::git::{NewCommit, Remote, Repo};
 use crate::github::pulls::{Head, Pulls};
 use crate::github::{Publisher, Verified, repositories};
 use crate::messages::Core;
@@ -151,10 +152,9 @@ impl Attempt<'_> {
         self.authorize().await?;
         let Publication { id, title, notes, result, created_at, .. } = &mut *self.it;
         if result.head_commit.is_none() {
-            let GitAuthor { name, email } = settled(&notes.author)?.clone();
             let credits = notes.co_authors.iter().map(|author| (CO_AUTHOR.into(), author.clone()));
             let commit = NewCommit {
-                author: Person { name, email },
+                author: settled(&notes.author)?.clone(),
                 time: *created_at,
                 second_parent: notes.left_behind.clone(),
                 // The body stays out, so that nothing a model wrote can pass for a trailer.
@@ -269,8 +269,6 @@ impl Attempt<'_> {
     }
 
     fn remote(&self, name: &str) -> Result<Remote> {
-        let web = url::Url::parse(&self.core.github.api().web_url("/"))
-            .or_problem(Code::ConfigInvalid, "`gateway.github`")?;
-        Ok(Remote::new(&web, name, Some(self.account.token.secret.clone())))
+        checkouts::remote(&self.core.github, name, Some(&self.account.token))
     }
 }

@@ -50,9 +50,7 @@ pub fn lineage(connection: &Connection, turn: &TurnRef) -> Result<Vec<TurnRef>> 
 
 /// Whether a session is the other, or was started by it, directly or not.
 pub fn is_within(connection: &Connection, session: &SessionId, other: &SessionId) -> Result<bool> {
-    let started_by = connection.first("SELECT * FROM sessions WHERE id = ?", [session], parent)?.flatten();
-    let above = started_by.map(|turn| lineage(connection, &turn)).transpose()?.unwrap_or_default();
-    Ok(session == other || above.iter().any(|turn| turn.session_id == *other))
+    connection.value(&format!("SELECT ?2 IN ({})", super::families::ids("?1")), (other, session))
 }
 
 fn key<'a>(caller: &'a UserId, request: Option<&'a Idempotency>) -> Key<'a> {

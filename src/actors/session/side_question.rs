@@ -16,14 +16,14 @@ use super::conversation::Conversation;
 use super::meter::Meter;
 use super::plan::Plan;
 use super::{SessionActor, spans, turn};
-use crate::copilot::events::{self, Body, Failure};
+use crate::copilot::events::{Body, Failure};
 use crate::copilot::prompt;
 use crate::copilot::provider::{self, Piece};
 use crate::error::{Code, Problem, Result};
 use crate::messages::Accepts;
 use crate::messages::pool::Unload;
 use crate::messages::session::{AskAside, SideReply, SubmitTurn};
-use crate::records::{Ending, NewTurn, Outcome, SessionId, SideAnswer, Turn, TurnKind};
+use crate::records::{Ending, NewTurn, Outcome, SessionId, SideAnswer, Turn, TurnKind, Usage};
 use crate::store::turns::{self, Claim};
 use crate::store::{Created, transcript};
 use crate::tools::TurnContext;
@@ -200,7 +200,9 @@ async fn ask_runtime(
                 Body::SideProgress { answer: whole @ Some(_), .. } => answer = whole,
                 Body::CallFailed { model_call } => conversation.call_failed(&model_call)?,
                 Body::CallEnded { response_chunk } => {
-                    meter.count(events::usage_in(&response_chunk));
+                    let mut usage = Usage::default();
+                    provider::Dialect::Completions.count(&response_chunk, &mut usage);
+                    meter.count(usage);
                     counted = true;
                 }
                 _ => {}

@@ -127,7 +127,7 @@ impl Dialect {
     }
 
     /// Takes in an event's figures, which are running totals. Input counts cached tokens too, as the runtime's does.
-    pub(super) fn count(self, event: &Value, usage: &mut Usage) {
+    pub fn count(self, event: &Value, usage: &mut Usage) {
         let reports = [&event["usage"], &event["response"]["usage"], &event["message"]["usage"]];
         let Some(report) = reports.into_iter().find(|report| report.is_object()) else { return };
         let figure = |pointer| report.pointer(pointer).and_then(Value::as_u64).unwrap_or(0);

@@ -112,11 +112,9 @@ pub fn sessions_with_work(connection: &Connection) -> Result<Vec<SessionId>> {
 
 /// Whether a session that this one started, directly or not, has asked for a publication.
 pub fn any_below(connection: &Connection, session: &SessionId) -> Result<bool> {
-    let sql = "WITH RECURSIVE below (id) AS (
-                   SELECT id FROM sessions WHERE parent_session_id = ?
-                   UNION SELECT sessions.id FROM sessions JOIN below ON parent_session_id = below.id)
-               SELECT EXISTS (SELECT 1 FROM below JOIN publications ON session_id = below.id)";
-    connection.value(sql, [session])
+    let family = super::families::ids("?1");
+    let sql = format!("SELECT EXISTS (SELECT 1 FROM publications WHERE session_id IN ({family}) AND session_id != ?1)");
+    connection.value(&sql, [session])
 }
 
 /// The people who had prompted the session when the publication was asked for, less those who opted out.

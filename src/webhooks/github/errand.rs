@@ -19,7 +19,7 @@ use crate::messages::registry::{CreateSession, RegistryMailbox};
 use crate::messages::session::SubmitTurn;
 use crate::messages::{Ask, Core};
 use crate::metrics::METRICS;
-use crate::publish::text;
+use crate::publish::{self, text};
 use crate::records::{
     Cause, Errand, ErrandId, ErrandStatus, Idempotency, NewSession, NewTurn, Publication, PublicationId, PullState,
     SessionId, TokenId, Turn, TurnId, TurnStatus,
@@ -194,16 +194,7 @@ impl Runner {
     }
 
     async fn at_rest(&self, id: &PublicationId) -> Result<Publication> {
-        loop {
-            let (rests, id) = (self.core.streams.publication_rests(id.clone()), id.clone());
-            let publication = self.core.db.read(move |connection| publications::get(connection, &id)).await?;
-            if publication.status.is_at_rest() {
-                return Ok(publication);
-            }
-            if !rests.await {
-                return Err(stopping());
-            }
-        }
+        Some(publish::at_rest(&self.core, id).await?).filter(|it| it.status.is_at_rest()).ok_or_else(stopping)
     }
 
     /// Looks before it writes, since an earlier attempt's comment may have arrived.
