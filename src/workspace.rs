@@ -51,8 +51,7 @@ pub fn holds_hangars_own(path: &Path, config: &Config, state: &StateDir) -> Opti
         let target = own.canonicalize().unwrap_or_else(|_| own.to_owned());
         link.is_some_and(|folder| folder.starts_with(path)) || target.starts_with(path) || path.starts_with(target)
     };
-    let agents = config.agents.ids();
-    let homes = agents.iter().flat_map(|id| config.agents.get(id)).map(|agent| agent.copilot_home(state));
+    let homes = config.agents.all().map(|agent| agent.copilot_home(state));
     if overlaps(state.root()) || homes.chain(state.turn_homes()).any(|home| overlaps(&home)) {
         return Some("state");
     }

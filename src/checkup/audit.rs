@@ -70,8 +70,7 @@ fn commands(config: &Config) -> Vec<Finding> {
     let (mut findings, mut running) = (Vec::new(), Vec::new());
     let is_on_host = |id: &_| config.agents.get(id).is_ok_and(|agent| !agent.sandboxes_all());
     for id in config.agents.ids().into_iter().filter(is_on_host) {
-        let mode = config.tool_setting(&id, |tools| &tools.exec.mode).copied().unwrap_or_default();
-        let confine = config.tool_setting(&id, |tools| &tools.exec.confine) != Some(&false);
+        let (mode, confine) = (config.exec_mode(&id), config.confines(&id));
         let says = |what: &str| format!("the agent {id} runs {what}");
         findings.extend(match (mode, confine) {
             (ExecMode::Deny, _) => continue,
@@ -113,7 +112,7 @@ fn providers(config: &Config) -> Vec<Finding> {
     let private = config.models.providers.iter().filter(|(_, provider)| provider.request.allow_private_network);
     let findings = private.map(|(id, provider)| {
         let (url, origin) = (&provider.base_url, provider.base_url.origin().ascii_serialization());
-        let is_overheard = url.scheme() == "http" && !crate::net::is_loopback(url);
+        let is_overheard = url.scheme() == "http" && !crate::config::is_loopback(url);
         let risk = if is_overheard { ", and gets prompts and its key in the clear" } else { "" };
         Finding::warning(
             format!("the provider {id}, at {origin}, may be on a private network{risk}"),

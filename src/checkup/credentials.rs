@@ -41,8 +41,7 @@ impl<'a> Credentials<'a> {
     pub async fn check(&self) -> Vec<Finding> {
         let mut findings = Vec::from_iter(self.connections.iter().map(|connection| self.connection(connection)));
         findings.extend(self.profiles.iter().filter_map(|(id, _)| Some(self.profile(id).err()?.into())));
-        let agents = self.config.agents.ids();
-        for agent in agents.iter().flat_map(|id| self.config.agents.get(id)) {
+        for agent in self.config.agents.all() {
             if self.config.models.choose(agent.model()).is_ok_and(|model| model.provider.is_none()) {
                 findings.push(match self.for_copilot(agent).await {
                     Ok(source) => Finding::ok(format!("the agent {} reaches Copilot with {source}", agent.id)),
@@ -50,7 +49,7 @@ impl<'a> Credentials<'a> {
                 });
             }
         }
-        for scope in agents.into_iter().map(ConnectionScope::Agent).chain([ConnectionScope::System]) {
+        for scope in self.config.shared_scopes() {
             if let (ConnectionSlot::Profile(name), None) = (self.config.github_slot(&scope), self.serving(&scope)) {
                 findings.push(github::not_connected(&name).into());
             }

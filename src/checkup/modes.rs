@@ -29,7 +29,7 @@ fn private_paths(config: Option<&Config>, state: &StateDir) -> Vec<PathBuf> {
         paths.extend([profile.clone()].into_iter().chain(within(&profile)));
     }
     if let Some(Config { agents, .. }) = config {
-        paths.extend(agents.ids().iter().flat_map(|id| agents.get(id)).map(|agent| agent.copilot_home(state)));
+        paths.extend(agents.all().map(|agent| agent.copilot_home(state)));
     }
     paths
 }

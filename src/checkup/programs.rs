@@ -93,12 +93,11 @@ pub fn gh() -> Finding {
 
 pub fn confinement(config: &Config) -> Vec<Finding> {
     let mut agents = config.agents.ids();
-    agents.retain(|id| config.tool_setting(id, |tools| &tools.exec.mode) != Some(&ExecMode::Deny));
+    agents.retain(|id| config.exec_mode(id) != ExecMode::Deny);
     if agents.is_empty() {
         return vec![Finding::ok("no agent may run commands")];
     }
-    let (unconfined, confined): (Vec<_>, Vec<_>) =
-        agents.iter().partition(|id| config.tool_setting(id, |tools| &tools.exec.confine) == Some(&false));
+    let (unconfined, confined): (Vec<_>, Vec<_>) = agents.iter().partition(|id| !config.confines(id));
     let shell = which::which("bash").is_err().then(|| Finding::error("`bash` is not on PATH", "Install bash."));
     let kernel = (!confined.is_empty() && !exec::can_confine()).then(|| {
         Finding::warning(

@@ -98,7 +98,7 @@ impl Client {
 
     /// Whether the server is on this machine, and so can see this machine's folders.
     pub fn is_local(&self) -> bool {
-        self.url.parse().is_ok_and(|url| crate::net::is_loopback(&url))
+        self.url.parse().is_ok_and(|url| crate::config::is_loopback(&url))
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {

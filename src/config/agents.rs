@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroU64;
 use std::path::PathBuf;
+use std::sync::LazyLock;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -101,10 +102,14 @@ impl Agents {
     }
 
     /// Every agent, `main` first.
+    pub fn all(&self) -> impl Iterator<Item = Agent<'_>> {
+        static MAIN: LazyLock<AgentId> = LazyLock::new(AgentId::main);
+        let others = self.entries.keys().filter(|id| **id != *MAIN);
+        [&*MAIN].into_iter().chain(others).flat_map(|id| self.get(id))
+    }
+
     pub fn ids(&self) -> Vec<AgentId> {
-        let main = AgentId::main();
-        let others = self.entries.keys().filter(|id| **id != main).cloned();
-        [main.clone()].into_iter().chain(others).collect()
+        self.all().map(|agent| agent.id.clone()).collect()
     }
 }
 

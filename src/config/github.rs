@@ -4,7 +4,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 
-use super::load::invalid;
+use super::load::{check_id, invalid};
+use super::urls::{is_bare, is_loopback};
 use super::{Config, ToolSettings};
 use crate::error::Result;
 use crate::records::{AgentId, ConnectionScope, ConnectionSlot, GitAuthor};
@@ -110,11 +111,15 @@ impl Config {
         pinned.cloned().map_or_else(|| ConnectionSlot::Scope(scope.clone()), ConnectionSlot::Profile)
     }
 
+    /// Each agent's, and the system's.
+    pub fn shared_scopes(&self) -> impl Iterator<Item = ConnectionScope> + use<> {
+        self.agents.ids().into_iter().map(ConnectionScope::Agent).chain([ConnectionScope::System])
+    }
+
     /// A connection in any other is kept, since the configuration may be only mistaken.
     pub fn uses_github_slot(&self, slot: &ConnectionSlot) -> bool {
-        let agents = self.agents.ids().into_iter().map(ConnectionScope::Agent);
         matches!(slot, ConnectionSlot::Scope(ConnectionScope::Personal(_)))
-            || agents.chain([ConnectionScope::System]).any(|scope| self.github_slot(&scope) == *slot)
+            || self.shared_scopes().any(|scope| self.github_slot(&scope) == *slot)
     }
 
     pub(super) fn check_github(&self) -> Result<()> {
@@ -132,21 +137,11 @@ impl Config {
 }
 
 fn is_safe_base(url: &Url) -> bool {
-    let is_loopback = url.host_str().is_some_and(|host| {
-        host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
-    });
-    let is_bare = url.username().is_empty() && url.password().or(url.query()).or(url.fragment()).is_none();
-    is_bare && (url.scheme() == "https" || url.scheme() == "http" && is_loopback)
+    is_bare(url) && (url.scheme() == "https" || url.scheme() == "http" && is_loopback(url))
 }
 
 fn check_tools(place: &str, ToolSettings { github, .. }: &ToolSettings) -> Result<()> {
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
-    if github.profile_id.as_ref().is_some_and(|id| !(1..=64).contains(&id.len()) || !id.chars().all(is_plain)) {
-        return Err(invalid(
-            &format!("{place}.tools.github.profileId"),
-            "expected 1 to 64 letters, digits, `-` and `_`",
-        ));
-    }
+    github.profile_id.iter().try_for_each(|id| check_id(&format!("{place}.tools.github.profileId"), id))?;
     if github.git_author.as_ref().is_some_and(|author| !author.is_valid()) {
         let why = "`name` and `email` are each one line of text, without `<` or `>`";
         return Err(invalid(&format!("{place}.tools.github.gitAuthor"), why));

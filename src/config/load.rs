@@ -90,21 +90,15 @@ impl Config {
         self.check_workers()?;
         self.check_webhooks()?;
         let mut homes = HashMap::new();
-        for id in self.agents.ids() {
-            let key = format!("agents.entries.{id}");
-            let is_plain = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
-            if !(1..=64).contains(&id.as_str().len()) || !id.as_str().chars().all(is_plain) {
-                return Err(invalid(&key, "an agent's id is 1 to 64 letters, digits, `-` and `_`"));
-            }
-            let agent = self.agents.get(&id)?;
+        for agent in self.agents.all() {
+            let (id, key) = (agent.id, format!("agents.entries.{}", agent.id));
+            check_id(&key, id.as_str())?;
             if let Some(model) = agent.setting(|agent| &agent.model) {
                 self.models
                     .choose(model)
                     .map_err(|problem| invalid(&format!("{key}.model"), &problem.detail).hint(problem.hint))?;
             }
-            if let Some(other) =
-                agent.setting(|agent| &agent.copilot_home).and_then(|home| homes.insert(home.clone(), id.clone()))
-            {
+            if let Some(other) = agent.setting(|agent| &agent.copilot_home).and_then(|home| homes.insert(home, id)) {
                 return Err(invalid(
                     &format!("{key}.copilotHome"),
                     &format!("the agent {other} has this folder; each needs its own"),
@@ -120,6 +114,11 @@ impl Config {
 
 pub(super) fn invalid(key: &str, why: &str) -> Problem {
     Code::ConfigInvalid.because(format!("`{}`: {why}", key.trim_start_matches('.')))
+}
+
+pub(super) fn check_id(key: &str, id: &str) -> Result<()> {
+    let is_plain = (1..=64).contains(&id.len()) && id.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+    is_plain.then_some(()).ok_or_else(|| invalid(key, "an id is 1 to 64 letters, digits, `-` and `_`"))
 }
 
 fn expand(tree: &mut Value, key: &str, environment: Environment) -> Result<()> {
@@ -201,7 +200,7 @@ mod tests {
             ("{runtime: {env: '${KEY}'}}", "`runtime.env`: invalid type: string, expected a map"),
             (
                 "{agents: {entries: {'../x': {}}}}",
-                "`agents.entries.../x`: an agent's id is 1 to 64 letters, digits, `-` and `_`",
+                "`agents.entries.../x`: an id is 1 to 64 letters, digits, `-` and `_`",
             ),
             (
                 "{agents: {defaults: {copilotHome: '/h'}, entries: {b: {}}}}",

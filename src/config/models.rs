@@ -116,8 +116,7 @@ impl Models {
         if let Some(provider) = provider.as_mut().filter(|_| model.api.is_some() || !model.headers.is_empty()) {
             let provider = Arc::make_mut(provider);
             provider.api = model.api.unwrap_or(provider.api);
-            provider.headers.retain(|name, _| !model.headers.keys().any(|own| own.eq_ignore_ascii_case(name)));
-            provider.headers.extend(model.headers.clone());
+            provider.set_headers(model.headers.clone());
         }
         Ok(ModelChoice { provider_id: provider_id.into(), provider, model })
     }

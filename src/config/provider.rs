@@ -137,6 +137,12 @@ impl Provider {
         }
     }
 
+    /// Adds headers, each in place of any of its name in another letter case.
+    pub(super) fn set_headers(&mut self, headers: BTreeMap<String, Secret>) {
+        self.headers.retain(|name, _| !headers.keys().any(|given| given.eq_ignore_ascii_case(name)));
+        self.headers.extend(headers);
+    }
+
     pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
         let of_models = self.models.iter().flat_map(|model| model.headers.values());
         self.api_key.iter().chain(self.headers.values()).chain(of_models)

@@ -13,8 +13,7 @@ impl TryFrom<Url> for PublicUrl {
     type Error = &'static str;
 
     fn try_from(url: Url) -> Result<Self, Self::Error> {
-        let is_bare = url.username().is_empty() && url.password().or(url.query()).or(url.fragment()).is_none();
-        match is_bare && matches!(url.scheme(), "http" | "https") {
+        match super::urls::is_bare(&url) && matches!(url.scheme(), "http" | "https") {
             true => Ok(Self(url.as_str().trim_end_matches('/').into())),
             false => Err("expected an http:// or https:// URL with no credentials, query or fragment"),
         }

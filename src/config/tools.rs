@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Agent, Config, ExecSettings, Seconds, WebSettings};
+use super::{Agent, Config, ExecMode, ExecSettings, Seconds, WebSettings};
 use crate::records::AgentId;
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -76,6 +76,15 @@ impl Config {
     pub fn tool_layers<'a>(&'a self, agent: Agent<'a>) -> [&'a ToolSettings; 3] {
         let [own, defaults] = agent.layers();
         [&own.tools, &defaults.tools, &self.tools]
+    }
+
+    pub fn exec_mode(&self, agent: &AgentId) -> ExecMode {
+        self.tool_setting(agent, |tools| &tools.exec.mode).copied().unwrap_or_default()
+    }
+
+    /// Whether the agent's commands on the host are meant to be confined.
+    pub fn confines(&self, agent: &AgentId) -> bool {
+        self.tool_setting(agent, |tools| &tools.exec.confine) != Some(&false)
     }
 
     /// A setting under `tools`, from the first section that has it.

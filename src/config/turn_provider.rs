@@ -44,8 +44,7 @@ impl Models {
             None => Provider::new(base_url, api),
         };
         provider.auth_header = auth_header.unwrap_or(provider.auth_header);
-        provider.headers.retain(|name, _| !headers.keys().any(|given| given.eq_ignore_ascii_case(name)));
-        provider.headers.extend(headers);
+        provider.set_headers(headers);
         provider.check(provider_id).map_err(|(key, why)| invalid(format!("{provider_id}{key}: {why}")))?;
         Ok(ModelChoice { provider_id: provider_id.into(), provider: Some(provider.into()), model })
     }

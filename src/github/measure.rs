@@ -23,10 +23,9 @@ impl Github {
             ConnectionSlot::Scope(scope @ ConnectionScope::Personal(_)) => Some(scope),
             _ => None,
         });
-        let agents = self.0.setup.config.now().agents.ids().into_iter().map(ConnectionScope::Agent);
+        let shared = self.0.setup.config.now().shared_scopes();
         let mut seen = HashSet::new();
-        let scopes =
-            agents.chain([ConnectionScope::System]).chain(people).filter(|scope| seen.insert(self.slot(scope)));
+        let scopes = shared.chain(people).filter(|scope| seen.insert(self.slot(scope)));
         scopes.filter_map(|scope| self.selection(&scope)).collect()
     }
 }

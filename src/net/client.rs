@@ -13,8 +13,8 @@ use reqwest::{Client, Method, Response, StatusCode, redirect};
 use tokio::sync::OnceCell;
 use url::Url;
 
-use super::{Reach, is_loopback};
-use crate::config::Remote;
+use super::Reach;
+use crate::config::{Remote, is_loopback};
 use crate::error::{Code, OrProblem, Problem, Result, root_cause};
 use crate::files::off_thread;
 use crate::secret::Secret;

@@ -4,4 +4,4 @@ mod client;
 mod guard;
 
 pub use client::{GuardedClient, MOST_REDIRECTS, Outbound, body_past, redirection, retry_after};
-pub use guard::{Reach, is_loopback};
+pub use guard::Reach;

@@ -50,7 +50,7 @@ struct Plan {
 }
 
 pub(super) fn mode(turn: &TurnContext) -> ExecMode {
-    turn.setting(|tools| &tools.exec.mode).copied().unwrap_or_default()
+    turn.config.exec_mode(&turn.session.agent)
 }
 
 /// A sealed launcher leaves nothing to ask about.

@@ -72,7 +72,7 @@ impl Tool for WebFetch {
 
 fn needs_no_consent(turn: &TurnContext, url: &Url) -> bool {
     let mut allowed = turn.setting(|tools| &tools.web.allow_hosts).into_iter().flatten();
-    turn.setting(|tools| &tools.exec.mode) == Some(&ExecMode::Full)
+    super::exec::mode(turn) == ExecMode::Full
         || url.host_str().is_some_and(|host| allowed.any(|pattern| pattern.matches(host)))
 }
 

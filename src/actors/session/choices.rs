@@ -108,9 +108,8 @@ fn token(core: &Core, request: &NewTurn) -> Result<Option<TurnToken>> {
 /// The runtime trusts its home, so no agent's tools may reach it.
 fn apart_from_workspaces(core: &Core, session: &Session, home: &Path) -> Result<PathBuf> {
     let config = core.config();
-    let (agents, ids) = (&config.agents, config.agents.ids());
     let configured =
-        ids.iter().filter_map(|id| agents.get(id).ok()?.setting(|agent| &agent.workspace)?.canonicalize().ok());
+        config.agents.all().filter_map(|agent| agent.setting(|agent| &agent.workspace)?.canonicalize().ok());
     let mut workspaces = configured.chain([session.workspace.path.clone()]);
     let invalid = |why| Code::InvalidRequest.because(format!("`copilotHome` {why}"));
     let found =

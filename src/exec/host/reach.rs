@@ -7,6 +7,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::{Scratch, Toolchains};
+use crate::access::OwnerToken;
 use crate::config::{LiveConfig, StateDir};
 use crate::exec::{Launch, Standing};
 
@@ -53,7 +54,7 @@ impl Reach {
     pub fn new(config: &LiveConfig, state: &StateDir) -> Self {
         let mut sealed: Vec<_> = paths(SYSTEM_CREDENTIALS).chain([state.root().into()]).collect();
         sealed.extend(config.now().source.clone());
-        sealed.extend(std::env::var_os("HANGAR_TOKEN_FILE").map(PathBuf::from));
+        sealed.extend(OwnerToken::named_file());
         if let Some(home) = std::env::home_dir() {
             sealed.extend(paths(USER_CREDENTIALS).map(|path| home.join(path)));
         }
@@ -63,7 +64,7 @@ impl Reach {
     /// With the agents' folders and the kubeconfigs that there are now.
     fn sealed(&self) -> Vec<PathBuf> {
         let (config, mut sealed) = (self.config.now(), self.sealed.clone());
-        for agent in config.agents.ids().iter().flat_map(|id| config.agents.get(id)) {
+        for agent in config.agents.all() {
             sealed.push(agent.copilot_home(&self.state));
             sealed.extend(agent.setting(|agent| &agent.workspace).cloned());
         }

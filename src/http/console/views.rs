@@ -25,10 +25,8 @@ async fn me(SignedIn(caller): SignedIn, app: Hangar) -> Result<Json<Value>> {
         true => id.to_string(),
         false => app.core.db.read(move |connection| users::get(connection, &id)).await?.name,
     };
-    let mut agents = Vec::new();
-    for id in config.agents.ids().iter().filter(|id| caller.require_agent(id).is_ok()) {
-        agents.push(json!({ "id": id, "model": config.agents.get(id)?.model() }));
-    }
+    let usable = config.agents.all().filter(|agent| caller.require_agent(agent.id).is_ok());
+    let agents = Vec::from_iter(usable.map(|agent| json!({ "id": agent.id, "model": agent.model() })));
     Ok(Json(json!({
         "id": caller.id,
         "name": name,
