@@ -64,7 +64,7 @@ impl Service {
         workers::transfer::settle_all(&state);
         let live_config = LiveConfig::from(config);
         let (config, toolbox) = (live_config.now(), Rc::new(Toolbox::new(&live_config, &state)?));
-        let token = OwnerToken::find_or_create(&state)?;
+        let token = OwnerToken::find_or_create(&state.token_file())?;
         let (writer, readers) = store::open(&state.database(), config.limits.database_bytes)?;
         let doing = format!("cannot listen on {listen}");
         let listener = TcpListener::bind(listen).or_problem(Code::ListenFailed, &doing)?;

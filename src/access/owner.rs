@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::config::StateDir;
 use crate::error::{Code, OrProblem, Result};
 use crate::files;
 use crate::secret::Secret;
@@ -11,10 +10,10 @@ use crate::secret::Secret;
 pub struct OwnerToken(pub Secret);
 
 impl OwnerToken {
-    /// The token that this environment or state folder already has.
-    pub fn find(state: &StateDir) -> Result<Option<Self>> {
+    /// The token that this environment or file already has.
+    pub fn find(file: &Path) -> Result<Option<Self>> {
         match Self::given()? {
-            None if state.token_file().exists() => Self::read(&state.token_file()).map(Some),
+            None if file.exists() => Self::read(file).map(Some),
             given => Ok(given),
         }
     }
@@ -29,13 +28,13 @@ impl OwnerToken {
         std::env::var_os("HANGAR_TOKEN_FILE").filter(|path| !path.is_empty()).map(PathBuf::from)
     }
 
-    pub fn find_or_create(state: &StateDir) -> Result<Self> {
-        if let Some(token) = Self::find(state)? {
+    pub fn find_or_create(file: &Path) -> Result<Self> {
+        if let Some(token) = Self::find(file)? {
             return Ok(token);
         }
         let token = Secret::generate("hangar_");
-        files::replace_private_file(&state.token_file(), token.expose().as_bytes())?;
-        tracing::info!(path = %state.token_file().display(), "made the owner's token");
+        files::replace_private_file(file, token.expose().as_bytes())?;
+        tracing::info!(path = %file.display(), "made the owner's token");
         Ok(Self(token))
     }
 

@@ -47,7 +47,7 @@ fn listener(state: &StateDir, listen: &str) -> Finding {
 }
 
 fn token(state: &StateDir) -> Finding {
-    match OwnerToken::find(state) {
+    match OwnerToken::find(&state.token_file()) {
         Ok(Some(OwnerToken(token))) if is_guessable(token.expose()) => Finding::error(
             format!("the owner's token is under {SHORTEST_TOKEN} characters, or repeats a few"),
             "Replace it with the output of `openssl rand -hex 32`, and restart Hangar.",

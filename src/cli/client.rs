@@ -92,7 +92,7 @@ impl Client {
     fn with_known_token(url: &str, state: &StateDir) -> Result<Self> {
         let missing = || Code::Unauthorized.because(format!("there is no token for {url}")).hint("Set HANGAR_TOKEN.");
         let is_own = state.server_url().is_some_and(|own| is_same_server(url, &own));
-        let token = if is_own { OwnerToken::find(state) } else { OwnerToken::given() };
+        let token = if is_own { OwnerToken::find(&state.token_file()) } else { OwnerToken::given() };
         Self::new(url, token?.ok_or_else(missing)?)
     }
 

@@ -6,24 +6,16 @@ use std::path::{Path, PathBuf};
 use hangar::error::Code;
 use strum::VariantArray;
 
-/// A module may use its own layer and those before it.
-const LAYERS: &[&[&str]] = &[
-    &["error", "secret", "signature", "metrics", "traces", "files", "beneath", "child", "records", "vault"],
-    &["config", "access"],
-    &["net", "streams", "workspace"],
-    &["store", "copilot", "exec", "github"],
-    &["git"],
-    &["checkouts", "workers", "checkup", "backup"],
-    &["tools"],
-    &["worker_process"],
-    &["messages"],
-    &["publish"],
-    &["webhooks"],
-    &["http"],
-    &["actors"],
-    &["service", "reload"],
-    &["cli"],
-];
+/// A module may use only those before it, so no two can depend on each other.
+const ORDER: &str = "
+    error secret signature files beneath child vault records metrics traces
+    access config
+    net streams workspace
+    store copilot github exec git checkouts workers checkup backup
+    tools worker_process
+    messages publish webhooks
+    http actors
+    service reload cli";
 
 /// Text that only the listed paths may contain.
 const DOORWAYS: &[(&str, &[&str])] = &[
@@ -57,7 +49,7 @@ fn sources() -> Vec<(String, String)> {
 }
 
 fn layer(module: &str) -> Option<usize> {
-    LAYERS.iter().position(|layer| layer.contains(&module))
+    ORDER.split_whitespace().position(|name| name == module)
 }
 
 #[test]
