@@ -52,7 +52,7 @@ pub use kubernetes::Kubernetes;
 pub use limits::{Limits, Seconds};
 pub use live::LiveConfig;
 pub use models::{AgentModel, COPILOT, ModelChoice, Models};
-pub use provider::{Api, Cost, ModelEntry, Provider};
+pub use provider::{Api, ModelEntry, Provider};
 pub use public_url::PublicUrl;
 pub use retention::{Days, Retention};
 pub use runtime::{PoolSettings, RuntimeSettings};

@@ -4,12 +4,6 @@ use super::{Landmark, Remote, Repo};
 use crate::error::{Code, Result};
 use crate::records::{Checkout, ObjectId, Observed};
 
-#[derive(Debug, PartialEq)]
-pub enum Pushed {
-    Now,
-    Already,
-}
-
 impl Repo {
     /// `target` has the base, and differs from `origin` for a fork. The commits that it names are fetched.
     pub async fn observe(&self, origin: &Remote, target: &Remote) -> Result<Observed> {
@@ -27,7 +21,7 @@ impl Repo {
         Ok(observed)
     }
 
-    pub async fn push(&self, commit: &ObjectId, expected: Option<&ObjectId>, origin: &Remote) -> Result<Pushed> {
+    pub async fn push(&self, commit: &ObjectId, expected: Option<&ObjectId>, origin: &Remote) -> Result<()> {
         // A lease would also allow a rewrite.
         if let Some(expected) = expected
             && !self.is_ancestor(expected, commit).await?
@@ -40,22 +34,22 @@ impl Repo {
         let output = origin.admit(push).output().await?;
         let report = String::from_utf8_lossy(&output.stdout);
         let verdict = report.lines().find_map(|line| line.split_once('\t'));
-        let pushed = match verdict.map(|(flag, rest)| (flag, rest.rsplit('\t').next().unwrap_or(rest))) {
-            Some(("=", _)) => Pushed::Already,
-            Some((" " | "*", _)) if output.code == Some(0) => Pushed::Now,
+        match verdict.map(|(flag, rest)| (flag, rest.rsplit('\t').next().unwrap_or(rest))) {
+            Some(("=", _)) => {}
+            Some((" " | "*", _)) if output.code == Some(0) => {}
             Some(("!", reason)) if reason.contains("rejected]") => {
                 // A push that overtook ours is reported in many ways, so look.
                 let now = self.mirror.branches(origin).await?.tip(&self.checkout.branch).cloned();
                 let said = format!("{reason} {}", output.stderr);
                 match now {
-                    Some(tip) if tip == *commit => Pushed::Already,
+                    Some(tip) if tip == *commit => {}
                     tip if tip.as_ref() != expected => return Err(self.diverged()),
                     _ if said.contains("refusing to allow") => return Err(Code::WorkflowScopeMissing.because(said)),
                     _ => return Err(Code::PushRejected.because(said)),
                 }
             }
             _ => return Err(origin.explain(&output)),
-        };
-        self.remember(Landmark::LastPublished, commit).await.map(|()| pushed)
+        }
+        self.remember(Landmark::LastPublished, commit).await
     }
 }

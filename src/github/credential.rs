@@ -9,7 +9,7 @@ use super::{Fault, Freshness, Github, Selection, Token, profile};
 use crate::config::Config;
 use crate::error::{Code, Result};
 use crate::files::off_thread;
-use crate::records::{AgentId, ConnectionId, ConnectionScope, GitAuthor, GithubAccount, UserId};
+use crate::records::{AgentId, ConnectionScope, GitAuthor, GithubAccount, UserId};
 use crate::secret::Secret;
 
 /// A refresh is about to kill the token in the profile, so its first moments are worth waiting out.
@@ -45,8 +45,6 @@ pub struct Verified {
     pub token: Token,
     pub account: GithubAccount,
     pub author: GitAuthor,
-    /// None for the native identity. Reconnecting changes it, and refreshing does not.
-    pub connection: Option<ConnectionId>,
     pub hold: Hold,
 }
 
@@ -110,13 +108,13 @@ impl Github {
         let hold = Hold::on(managed, &self.0.wake);
         let (token, account) = self.check(managed, Freshness::Now).await?;
         let author = self.author(&selection.scope, &account);
-        Ok(Verified { token, account, author, connection: Some(managed.record().id), hold })
+        Ok(Verified { token, account, author, hold })
     }
 
     async fn verified_native(&self, agent: &AgentId) -> Result<Verified> {
         let (token, holder) = self.check_native(Freshness::Now).await?;
         let author = self.git_author(agent).await.unwrap_or_else(|| holder.account.noreply_author());
-        Ok(Verified { token, account: holder.account, author, connection: None, hold: Hold::default() })
+        Ok(Verified { token, account: holder.account, author, hold: Hold::default() })
     }
 
     /// A shared connection's token, and a version that changes whenever the token does.

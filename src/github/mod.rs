@@ -27,7 +27,7 @@ use parking_lot::RwLock;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-pub use api::{Api, Fault, Reply, Token};
+pub use api::{Api, Fault, Token};
 pub use credential::{Credential, Pinned, Publisher, Verified};
 pub use managed::Hold;
 use managed::Managed;

@@ -20,7 +20,6 @@ pub struct Repository {
 
 #[derive(Clone, Copy, Debug, Deserialize)]
 pub struct Permissions {
-    pub pull: bool,
     pub push: bool,
 }
 
@@ -55,7 +54,7 @@ impl Repository {
     pub fn require_push(&self) -> Result<()> {
         self.require_open()?;
         match self.permissions {
-            Some(Permissions { push: false, .. }) => Err(Code::RepositoryForbidden
+            Some(Permissions { push: false }) => Err(Code::RepositoryForbidden
                 .because(format!("the GitHub account may not push to {}", self.full_name))
                 .hint("Give the account write access, or open the session on a fork that it owns.")),
             _ => Ok(()),

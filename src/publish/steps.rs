@@ -193,7 +193,7 @@ impl Attempt<'_> {
         self.authorize().await?;
         self.repo.upload_lfs(commit, observed, &origin).await?;
         self.authorize().await?;
-        self.repo.push(commit, observed.branch.as_ref(), &origin).await.map(drop)
+        self.repo.push(commit, observed.branch.as_ref(), &origin).await
     }
 
     async fn is_on_remote(&self, commit: &ObjectId) -> Result<bool> {

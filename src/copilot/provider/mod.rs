@@ -7,5 +7,5 @@ mod upstream;
 
 pub use api::Dialect;
 pub use ask::{Piece, ask};
-pub use reply::{Line, Reply};
+pub use reply::Reply;
 pub use upstream::{Refusal, Upstream};
