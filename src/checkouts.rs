@@ -177,9 +177,12 @@ fn branch_name(session: &Session) -> String {
 
 /// The `owner/name` in any of the ways that people write a remote on this host.
 fn name_in(remote: &str, web: &str, host: &str) -> Option<String> {
-    let url = Url::parse(remote).ok().filter(|url| url.host_str() == Some(host));
+    let is_host = |name: &str| name.eq_ignore_ascii_case(host);
+    let as_for_scp =
+        || remote.split_once(':').filter(|(at, _)| !at.contains('/') && at.rsplit('@').next().is_some_and(is_host));
+    let url = Url::parse(remote).ok().filter(|url| url.host_str().is_some_and(is_host));
     let path = remote.strip_prefix(web).or(url.as_ref().map(Url::path));
-    let path = path.or_else(|| remote.split_once('@')?.1.strip_prefix(host)?.strip_prefix(':'))?.trim_matches('/');
+    let path = path.or_else(|| Some(as_for_scp()?.1))?.trim_matches('/');
     Some(path.strip_suffix(".git").unwrap_or(path)).filter(|name| repositories::is_name(name)).map(str::to_owned)
 }
 
@@ -195,6 +198,32 @@ mod tests {
         }
         for remote in ["https://github.com.example/acme/app", "git@gitlab.com:acme/app.git", "/srv/acme/app"] {
             assert_eq!(name(remote), None, "{remote}");
+        }
+    }
+
+    proptest::proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn every_way_of_writing_an_origin_gives_its_name(
+            start in "(https://|ssh://git@)(github|GitHub)\\.com/|(git@)?(github|GitHub)\\.com:",
+            name in "[a-zA-Z0-9-]{1,9}/[a-z_][a-z_.]{0,2}",
+            end in "(\\.git)?/?",
+        ) {
+            let origin = format!("{start}{name}{end}");
+            assert_eq!(super::name_in(&origin, "https://github.com/", "github.com"), Some(name));
+            for elsewhere in [origin.replacen(".com", ".com.test", 1), format!("/srv/{origin}"), format!("https://a.test/{origin}")] {
+                assert_eq!(super::name_in(&elsewhere, "https://github.com/", "github.com"), None, "{elsewhere}");
+            }
+        }
+
+        #[test]
+        fn a_name_is_two_segments_of_any_url(text in crate::mutated(["acme/app", "a/..", "git@github.com:acme/app.git"])) {
+            let name = super::name_in(&text, "https://github.com/", "github.com");
+            for name in name.iter().chain(super::is_repository_name(&text).then_some(&text)) {
+                let url = url::Url::parse(&format!("https://api.test/{name}")).unwrap();
+                assert_eq!((&url.path()[1..], name.matches('/').count()), (name.as_str(), 1));
+            }
         }
     }
 }

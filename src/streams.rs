@@ -312,4 +312,15 @@ mod tests {
         drop(watch);
         assert!(streams.audiences.lock().is_empty());
     }
+
+    proptest::proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn no_text_passes_for_another_event(text in crate::mutated(["\n\nid: 9\nevent: forged\ndata: {}\n\n", "\r\u{2028}"])) {
+            let data = serde_json::json!({ "text": text }).to_string();
+            let wire = encode(&StoredEvent { seq: 1, kind: "message".into(), data: data.clone() }).repeat(2);
+            assert_eq!(Vec::from_iter(decode(wire.as_bytes())), [("message", data.as_str()); 2]);
+        }
+    }
 }

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 
 use crate::access::Scope;
 use crate::checkouts::{self, Source};
+use crate::config::Limits;
 use crate::error::{Code, Result};
 use crate::files::off_thread;
 use crate::messages::Core;
@@ -12,15 +13,12 @@ use crate::records::{AgentId, Idempotency, Session, SessionId, WorkspaceKind};
 use crate::store::{Created, sessions};
 use crate::{git, workspace};
 
-const LONGEST_NAME: usize = 1024;
-
 pub async fn create(core: Core, CreateSession { caller, request, idempotency }: CreateSession) -> Result<Session> {
     if request.workspace_path.is_some() {
         caller.require(Scope::Admin)?;
     }
-    if [&request.title, &request.model].into_iter().flatten().any(|name| name.len() > LONGEST_NAME) {
-        return Err(Code::InvalidRequest.because(format!("`title` and `model` take at most {LONGEST_NAME} bytes")));
-    }
+    Limits::check_name("title", request.title.as_deref())?;
+    Limits::check_name("model", request.model.as_deref())?;
     if request.workspace_path.is_some() && request.repository.is_some() {
         return Err(Code::InvalidRequest.because("give `repository` or `workspacePath`, not both"));
     }

@@ -9,9 +9,13 @@ use serde::Deserialize;
 
 use super::allowance::RoleLimits;
 use crate::error::{Code, Result};
-use crate::records::Attachment;
+use crate::records::{Attachment, ToolChoice};
 
 const MOST_ATTACHMENTS: usize = 32;
+const LONGEST_NAME: usize = 1024;
+/// Each pattern is compared with every tool, on the actors' thread.
+const MOST_TOOL_PATTERNS: usize = 256;
+const LONGEST_TOOL_PATTERN: usize = 128;
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
@@ -87,13 +91,35 @@ impl Limits {
     }
 
     fn check_text(&self, name: &str, text: &str) -> Result<()> {
+        self.check_size(name, text)?;
+        if text.trim().is_empty() {
+            return Err(Code::InvalidRequest.because(format!("`{name}` is empty")));
+        }
+        Ok(())
+    }
+
+    /// For any text that a person gives the model.
+    pub fn check_size(&self, name: &str, text: &str) -> Result<()> {
         let (size, limit) = (text.len(), self.prompt_bytes);
         if size > limit.get() {
             return Err(Code::PayloadTooLarge
                 .because(format!("the {name} has {size} bytes, and `limits.promptBytes` is {limit}")));
         }
-        if text.trim().is_empty() {
-            return Err(Code::InvalidRequest.because(format!("`{name}` is empty")));
+        Ok(())
+    }
+
+    pub fn check_name(field: &str, name: Option<&str>) -> Result<()> {
+        if name.is_some_and(|name| name.len() > LONGEST_NAME) {
+            return Err(Code::InvalidRequest.because(format!("`{field}` takes at most {LONGEST_NAME} bytes")));
+        }
+        Ok(())
+    }
+
+    pub fn check_tools(ToolChoice { allow, deny, .. }: &ToolChoice) -> Result<()> {
+        let is_long = |pattern: &String| pattern.len() > LONGEST_TOOL_PATTERN;
+        if allow.len() + deny.len() > MOST_TOOL_PATTERNS || allow.iter().chain(deny).any(is_long) {
+            let detail = format!("`tools` takes at most {MOST_TOOL_PATTERNS} entries, of {LONGEST_TOOL_PATTERN} bytes");
+            return Err(Code::InvalidRequest.because(detail));
         }
         Ok(())
     }
@@ -136,6 +162,30 @@ impl TryFrom<f64> for Seconds {
         match (0.0..=1e9).contains(&seconds) {
             true => Ok(Self(Duration::from_secs_f64(seconds))),
             false => Err("expected a number of seconds from 0 to 1000000000"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use jiff::Timestamp;
+
+    use super::*;
+    use crate::config::Days;
+
+    proptest::proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_duration_is_refused_or_kept_and_can_be_added_to_the_clock(
+            number in proptest::prop_oneof![proptest::num::f64::ANY, -1.0..4e4, 9e8..11e8],
+        ) {
+            let days = Days::try_from(number).map(|Days(length)| (length, number * 86_400.0));
+            for (length, seconds) in [Seconds::try_from(number).map(|Seconds(length)| (length, number)), days].into_iter().flatten() {
+                assert!((length.as_secs_f64() - seconds).abs() < 1e-6);
+                assert!(Timestamp::now().checked_add(length).and(Timestamp::now().checked_sub(length)).is_ok());
+            }
+            assert_eq!(Seconds::try_from(number).is_ok(), (0.0..=1e9).contains(&number));
         }
     }
 }

@@ -244,5 +244,16 @@ mod tests {
         fn escaped_text_comes_back_unchanged(text in "[a${}é]{0,12}") {
             assert_eq!(substitute(&text.replace("${", "$${"), &environment), Ok(text));
         }
+
+        #[test]
+        fn a_damaged_file_loads_or_is_refused_without_its_secret(text in crate::mutated([r#"{
+            agents: { entries: { a: { model: 'p/m', tools: { exec: { allowlist: ["npm test *"], timeoutSeconds: 1.5 } } } } },
+            models: { providers: { p: { baseUrl: "https://a.test/v1", api: "ollama", apiKey: "${KEY}" } } }, // A remark.
+            limits: { promptBytes: 0x10 }, retention: { sessionDays: 9e1 }, gateway: { github: { host: "a.test:1" } },
+        }"#])) {
+            if let Err(problem) = Config::parse(&text, &|_| Some("not-to-be-shown".into())) {
+                assert!(problem.code == Code::ConfigInvalid && !problem.detail.contains("not-to-be-shown"), "{problem}");
+            }
+        }
     }
 }

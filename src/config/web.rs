@@ -75,4 +75,17 @@ mod tests {
             assert!(matched(mistake).is_err(), "{mistake}");
         }
     }
+
+    proptest::proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn no_pattern_matches_a_host_that_only_looks_like_its_own(text in crate::mutated(["docs.rs", "*.github.com", "*.É.test"])) {
+            if let Ok(pattern) = HostPattern::try_from(text.clone()) {
+                let own = Host::parse(text.trim_start_matches("*.")).unwrap().to_string();
+                let matches = [own.clone(), format!("x.{own}"), format!("x{own}"), format!("x.{own}.elsewhere")].map(|host| pattern.matches(&host));
+                assert_eq!(matches, [!text.starts_with('*'), text.starts_with('*'), false, false]);
+            }
+        }
+    }
 }

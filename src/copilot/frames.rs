@@ -107,5 +107,24 @@ mod tests {
             let text: String = parse(format!(r#""\\ud800{escaped}""#).as_bytes()).unwrap();
             assert_eq!(text, format!("\\ud800{}", String::from_utf16_lossy(&units)));
         }
+
+        #[test]
+        fn damaged_output_reads_the_same_however_it_is_split(
+            wire in crate::mutated(["Content-Length: 9\r\n\r\n{\"a\":\"\\\"}A: b\r\nContent-Length: 8\r\n\r\n\"\\ud800\""]),
+            split in 1..9_usize,
+        ) {
+            let read = |size| {
+                let (mut buffer, mut frames) = (BytesMut::new(), Vec::new());
+                for piece in wire.as_bytes().chunks(size) {
+                    buffer.extend_from_slice(piece);
+                    while let Some(frame) = Frames.decode(&mut buffer).ok()? {
+                        assert!(peek(&frame, "\"a\":\"").is_none_or(|text| !text.contains('"')));
+                        frames.push((parse::<serde_json::Value>(&frame).ok(), frame));
+                    }
+                }
+                Some(frames)
+            };
+            assert_eq!(read(split), read(usize::MAX));
+        }
     }
 }

@@ -48,3 +48,22 @@ pub fn explain(problem: Problem, status: Option<u16>, auth: &Auth) -> Problem {
         _ => problem,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    proptest::proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_status_is_found_in_any_message_and_the_response_is_not_shown(
+            message in crate::mutated([r#"Execution failed: Copilot user info: 404é"#, r#""kind":"http","status":429"#]),
+        ) {
+            let explained = |text: String| explain(Code::RuntimeError.because(text), None, &Auth::LoggedInUser);
+            let problem = explained(format!("{message}, {{headers}}"));
+            assert!(problem.code == Code::RuntimeError || !problem.detail.contains("headers"));
+            assert_eq!(explained(format!("Copilot user info: 401{message}")).code, Code::CopilotTokenRefused);
+        }
+    }
+}

@@ -105,5 +105,13 @@ mod tests {
             prop_assert!(text.contains("bytes left out") && text.len() < HEAD_BYTES + TAIL_BYTES + 100);
             prop_assert!(!text.contains(['Q', 'W']));
         }
+
+        #[test]
+        fn any_bytes_read_as_their_lossy_text(bytes: Vec<u8>, size in 1..6_usize) {
+            let mut output = output();
+            bytes.chunks(size).for_each(|chunk| output.push(chunk));
+            output.close();
+            prop_assert_eq!(output.take(), String::from_utf8_lossy(&bytes).replace('\0', "\u{fffd}"));
+        }
     }
 }

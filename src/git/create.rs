@@ -113,3 +113,19 @@ pub fn is_branch_name(name: &str) -> bool {
         && !name.contains(|letter: char| letter.is_ascii_control() || " ~^:?*[\\".contains(letter))
         && !(name.contains("..") || name.contains("@{") || name.ends_with('.') || name.len() > 255)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    proptest::proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_branch_is_named_as_git_would_have_it(name in crate::mutated(["main", "release/1.2", "a.lock/b", "a@{1}", "é/-"])) {
+            let verdict = Git::new("/".as_ref(), ["check-ref-format", &format!("refs/heads/{name}")]).output();
+            let verdict = tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(verdict);
+            assert_eq!(is_branch_name(&name), verdict.is_ok_and(|output| output.code == Some(0)));
+        }
+    }
+}

@@ -144,5 +144,21 @@ mod tests {
             prop_assert!(tree(&noise).is_err() && differences(&noise).is_err());
             prop_assert!(refs(&noise).is_empty() && lfs_pointer(&noise).is_none());
         }
+
+        #[test]
+        fn damaged_output_yields_only_ids_and_names_that_it_holds(output in crate::mutated([
+            &*format!(":100644 100755 {0} {0} M\0a b\0", "ab".repeat(20)),
+            &format!("100644 blob {}\ta\tb\0", "ab".repeat(20)),
+            &format!("# pack-refs\n{0} refs/heads/a\n^{0}\n", "ab".repeat(20)),
+            &format!("version https://git-lfs.github.com/spec/v1\noid sha256:{}\nsize 1\n", "ab".repeat(32)),
+        ])) {
+            let bytes = output.as_bytes();
+            let changed = differences(bytes).into_iter().flatten().map(|it| (it.name.to_string(), it.new.id));
+            let listed = tree(bytes).into_iter().flatten().map(|(name, entry)| (name.to_string(), entry.id));
+            for (name, id) in changed.chain(listed).chain(refs(bytes)) {
+                prop_assert!(output.contains(&name) && output.to_lowercase().contains(id.as_str()));
+            }
+            prop_assert!(lfs_pointer(bytes).is_none_or(|digest| is_hex(&digest, 64) && output.contains(&digest)));
+        }
     }
 }

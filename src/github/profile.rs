@@ -118,5 +118,15 @@ mod tests {
             assert_eq!(token_in(&text.replacen("\n  oauth_token", "\n  other", 1)), None);
             assert_eq!(token_in(&format!("{text}{{{{")), None);
         }
+
+        #[test]
+        fn a_damaged_profile_never_yields_another_hosts_token(
+            text in crate::mutated([&*(hosts("a.test", "ada", "foreign") + &hosts("github.com", "bob", "own"))]),
+        ) {
+            if text.starts_with(&hosts("a.test", "ada", "foreign")) {
+                assert!(token_in(&text).is_none_or(|token| is_token(token) && token != "foreign"));
+            }
+            assert_eq!(token_in(&text.replace("github.com", "b.test")), None);
+        }
     }
 }

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::{Api, Fault, Token};
-use crate::error::{Code, Result};
+use crate::error::{Code, Problem, Result};
 
 #[derive(Clone, Debug, Deserialize)]
 pub struct Repository {
@@ -38,6 +38,9 @@ pub async fn look_up(api: &Api, token: Option<&Token>, name: &str) -> Result<Rep
     api.get(token, &format!("/repos/{name}")).await.map_err(|fault| match fault {
         Fault::NotFound => {
             Code::RepositoryMissing.because(format!("{name} does not exist, or this account cannot see it"))
+        }
+        Fault::Refused { status: 403, .. } => {
+            Code::RepositoryForbidden.because(format!("{name}: {}", Problem::from(fault).detail))
         }
         fault => fault.into(),
     })

@@ -100,6 +100,7 @@ async fn decide(
 ) -> Result<Json<Wait>> {
     read(&who, &app, WaitKind::Approval, &id).await?;
     let (decision, reason) = (Decision::deserialize(&body.value.decision).ok(), body.value.reason);
+    app.core.config().limits.check_size("reason", reason.as_deref().unwrap_or_default())?;
     let approval = app.broker.ask(Decide { caller: who.caller, approval: id.into_inner(), decision, reason }).await?;
     // It may have been a publication's. If this is lost, the coordinator's sweep finds that.
     if approval.call.tool == "github_publish" {
@@ -161,5 +162,6 @@ async fn answer_question(
     body: Body<NewAnswer>,
 ) -> Result<Json<Wait>> {
     read(&who, &app, WaitKind::Question, &id).await?;
+    app.core.config().limits.check_size("answer", &body.value.answer)?;
     app.broker.ask(Answer { caller: who.caller, question: id.into_inner(), answer: body.value.answer }).await.map(Json)
 }

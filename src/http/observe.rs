@@ -37,7 +37,8 @@ pub async fn observe(
         traced.fail(status);
     }
     if !is_probe {
-        let error = response.response().error().map(tracing::field::display);
+        // An error may quote the request, however long that was.
+        let error = response.response().error().map(|error| format!("{:.2000}", error.to_string()));
         span.in_scope(|| tracing::info!(method, path = request.path(), status, seconds, error, "answered a request"));
     }
     METRICS

@@ -14,6 +14,8 @@ use crate::records::Idempotency;
 use crate::secret::digest;
 
 const LONGEST_KEY: usize = 255;
+/// Once parsed, a value of two bytes can take a hundred.
+const MOST_VALUES: usize = 100_000;
 
 pub fn explain_bad_input(config: &mut web::ServiceConfig) {
     config.app_data(
@@ -109,7 +111,65 @@ fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
         json @ [b'{', ..] => json,
         _ => return Err(invalid("expected a JSON object".into())),
     };
+    if values_within(json) > MOST_VALUES {
+        let detail = format!("the body has over {MOST_VALUES} JSON values");
+        return Err(Code::PayloadTooLarge.because(detail).hint("Send less."));
+    }
     let mut reader = serde_json::Deserializer::from_slice(json);
     let value = serde_path_to_error::deserialize(&mut reader).map_err(|error| invalid(error.to_string()))?;
     reader.end().map(|()| value).map_err(|error| invalid(error.to_string()))
+}
+
+/// Counts the members and elements at every depth without building any. An empty object or array counts as holding one.
+fn values_within(mut json: &[u8]) -> usize {
+    let mut count = 0;
+    while let [byte, rest @ ..] = json {
+        count += usize::from(matches!(byte, b',' | b'[' | b'{'));
+        json = if *byte == b'"' { after_string(rest) } else { rest };
+    }
+    count
+}
+
+fn after_string(mut json: &[u8]) -> &[u8] {
+    while let Some(found) = memchr::memchr2(b'"', b'\\', json) {
+        if json[found] == b'"' {
+            return &json[found + 1..];
+        }
+        json = json.get(found + 2..).unwrap_or_default();
+    }
+    &[]
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+
+    fn within(value: &Value) -> usize {
+        let inner: Vec<_> = match value {
+            Value::Array(items) => items.iter().collect(),
+            Value::Object(fields) => fields.values().collect(),
+            _ => return 0,
+        };
+        inner.len().max(1) + inner.into_iter().map(within).sum::<usize>()
+    }
+
+    proptest::proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn values_are_counted_as_they_are_parsed(
+            text in crate::mutated([r#"{"a,": [1, "[\"{", {}], "b": {"c": "\\", "d": [[null]]}}"#, "\u{feff} {}"]),
+        ) {
+            let counted = values_within(text.as_bytes());
+            match parse::<Value>(text.as_bytes()) {
+                Ok(value) => {
+                    assert!(value.is_object() && (text.trim_start_matches('\u{feff}').trim().is_empty() || counted >= within(&value)));
+                    assert_eq!(values_within(value.to_string().as_bytes()), within(&value));
+                }
+                Err(problem) => assert_eq!(problem.code, Code::InvalidRequest),
+            }
+        }
+    }
 }

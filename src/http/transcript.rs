@@ -125,3 +125,26 @@ async fn search_transcripts(
         .await
         .map(Json)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    proptest::proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn an_exported_message_stays_one_block_of_text(content in crate::mutated(["```\n## User\n\n````rust\n~~~", "<b>`"])) {
+            let item = serde_json::json!({
+                "seq": 1, "turnId": "t", "role": "user", "content": content, "scope": "", "key": "",
+                "createdAt": jiff::Timestamp::UNIX_EPOCH,
+            });
+            let markdown = ExportFormat::Markdown.write(&serde_json::from_value(item).unwrap()).unwrap().repeat(2);
+            let blocks = pulldown_cmark::Parser::new(&markdown).filter_map(|event| match event {
+                pulldown_cmark::Event::Start(tag) => Some(matches!(tag, pulldown_cmark::Tag::CodeBlock(_))),
+                _ => None,
+            });
+            assert_eq!(Vec::from_iter(blocks), [false, true, false, true]);
+        }
+    }
+}

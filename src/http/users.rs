@@ -11,7 +11,9 @@ use super::request::{Body, IdempotencyKey};
 use super::{App, Hangar};
 use crate::access::Caller;
 use crate::error::Result;
-use crate::records::{ConnectionScope, NewUser, Page, Paging, SessionId, TokenId, TokenInfo, User, UserId};
+use crate::records::{
+    ConnectionScope, Idempotency, NewUser, Page, Paging, SessionId, TokenId, TokenInfo, User, UserId,
+};
 use crate::secret::Secret;
 use crate::store::{Created, Tx, users};
 
@@ -38,10 +40,11 @@ struct UserWithToken {
     token_id: Option<TokenId>,
 }
 
-fn with_new_token(tx: &mut Tx, user: User, by: &UserId) -> Result<UserWithToken> {
+fn with_new_token(tx: &mut Tx, user: User, key: Option<&Idempotency>, by: &UserId) -> Result<UserWithToken> {
     let token = Secret::generate("hangar_");
-    let id = users::add_token(tx, &user.id, &token.fingerprint(), by)?;
-    Ok(UserWithToken { user, token: Some(token.expose().into()), token_id: Some(id) })
+    let added = users::add_token(tx, &user.id, &token.fingerprint(), key, by)?;
+    let token = matches!(added, Created::Now(_)).then(|| token.expose().into());
+    Ok(UserWithToken { user, token, token_id: Some(added.into_inner()) })
 }
 
 /// Add a person
@@ -51,7 +54,7 @@ async fn create_user(who: Allowed<to::Administer>, app: Hangar, body: Body<NewUs
     app.core.config().gateway.roles.get(&body.value.role)?;
     let (key, by) = (body.idempotency()?, who.caller.id);
     let created = app.core.db.write(move |tx| match users::create(tx, &body.value, key.as_ref(), &by)? {
-        Created::Now(user) => with_new_token(tx, user, &by),
+        Created::Now(user) => with_new_token(tx, user, None, &by),
         Created::Earlier(user) => Ok(UserWithToken { user, token: None, token_id: None }),
     });
     Ok(HttpResponse::Created().json(created.await?))
@@ -109,11 +112,21 @@ async fn remove_user(who: Allowed<to::Administer>, app: Hangar, id: Path<UserId>
     Ok(HttpResponse::NoContent().finish())
 }
 
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct NewToken {}
+
 /// Give a person another token
-#[utoipa::path(tag = "People", responses((status = CREATED, description = "The person", body = UserWithToken)))]
+#[utoipa::path(tag = "People", params(IdempotencyKey), request_body = Option<NewToken>, responses((status = CREATED, description = "The person", body = UserWithToken)))]
 #[post("/v1/users/{id}/tokens")]
-async fn issue_token(who: Allowed<to::Administer>, app: Hangar, id: Path<UserId>) -> Result<HttpResponse> {
-    let issued = app.core.db.write(move |tx| with_new_token(tx, users::get(tx, &id)?, &who.caller.id));
+async fn issue_token(
+    who: Allowed<to::Administer>,
+    app: Hangar,
+    id: Path<UserId>,
+    body: Body<NewToken>,
+) -> Result<HttpResponse> {
+    let key = body.idempotency()?;
+    let issued = app.core.db.write(move |tx| with_new_token(tx, users::get(tx, &id)?, key.as_ref(), &who.caller.id));
     Ok(HttpResponse::Created().json(issued.await?))
 }
 

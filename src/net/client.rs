@@ -220,4 +220,16 @@ mod tests {
             assert_eq!(after, [(Reach::Private, 1), (Reach::Public, 0), (Reach::Public, 0)], "{elsewhere}");
         }
     }
+
+    proptest::proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_wait_is_the_one_that_was_asked_for(text in crate::mutated(["7", "0.5", "1e400", "-1", "Sun, 06 Nov 1994 08:49:37 GMT"]), seconds: u32) {
+            let wait = |text: &str| retry_after(&HeaderMap::from_iter([(RETRY_AFTER, text.parse().ok()?)]));
+            assert_eq!(wait(&seconds.to_string()), Some(Duration::from_secs(seconds.into())));
+            assert!(!text.contains(" 1994 ") || wait(&text).is_none_or(|wait| wait.is_zero()));
+            assert!(wait(&text).is_none() || text.contains(|c: char| c.is_ascii_digit()));
+        }
+    }
 }

@@ -103,4 +103,27 @@ mod tests {
             assert_eq!(admitted, [public, private], "{url}");
         }
     }
+
+    proptest::proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn an_address_is_judged_the_same_however_it_is_spelled(
+            start in proptest::sample::select(vec![0x7f00, 0xa9fe, 0x0a00, 0xc0a8, 0x6440, 0xe000, 0x0808_u16]),
+            low: u16,
+        ) {
+            let number = u32::from(start) << 16 | u32::from(low);
+            let groups = format!("{start:x}:{low:x}");
+            let hosts = [
+                format!("{number}"), format!("{number:#x}"), format!("0{number:o}"),
+                format!("[::ffff:{groups}]"), format!("[::{groups}]"), format!("[64:ff9b::{groups}]"), format!("[2002:{groups}::1]"),
+            ];
+            for host in hosts {
+                let url = format!("https://{host}/").parse().unwrap();
+                assert_eq!(Reach::Public.check_url(&url).is_ok(), start == 0x0808, "{host}");
+                let is_never_admitted = start == 0xa9fe || METADATA.contains(&Ipv4Addr::from(number).into());
+                assert_eq!(Reach::Private.check_url(&url).is_err(), is_never_admitted, "{host}");
+            }
+        }
+    }
 }

@@ -129,10 +129,9 @@ pub async fn land(
     action: LandingAction,
     how: Landing,
 ) -> Result<Inspection> {
-    if (action == LandingAction::Merge) != how.merge_method.is_some() {
-        return Err(
-            Code::InvalidRequest.because("a merge, and nothing else, takes a `mergeMethod`: merge, squash or rebase")
-        );
+    let merge_method = how.merge_method.filter(|_| action == LandingAction::Merge);
+    if action == LandingAction::Merge && merge_method.is_none() {
+        return Err(Code::InvalidRequest.because("a merge needs a `mergeMethod`: merge, squash or rebase"));
     }
     let recorded = Recorded::find(core, caller, Scope::Write, id).await?;
     let pulls = recorded.pulls();
@@ -145,7 +144,7 @@ pub async fn land(
         return Ok(recorded.show(&pull));
     }
     recorded.intend(action.to_string(), Some(&pull.head.sha)).await?;
-    let written = match (action, how.merge_method) {
+    let written = match (action, merge_method) {
         (_, Some(method)) => pulls.merge(&pull, method).await,
         (LandingAction::Ready, None) => pulls.mark_ready(&pull).await,
         (_, None) => pulls.close(&pull).await,

@@ -79,3 +79,27 @@ pub fn image_type(start: &[u8]) -> Option<&'static str> {
         _ => None,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    proptest::proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn wrapped_content_arrives_whole_or_is_refused_by_name(
+            content in crate::mutated(["\u{feff}a,b\r\n", "%PDF-1.7\0", "GIF89a\0\0", "RIFF\0\0\0\0WEBP"]),
+            width in 1..80_usize,
+            end in "\r?\n",
+        ) {
+            let data = BASE64_STANDARD.encode(&content);
+            let data = data.as_bytes().chunks(width).map(|line| String::from_utf8_lossy(line) + &*end).collect();
+            let content = content.strip_prefix('\u{feff}').unwrap_or(&content);
+            match Attachment::try_from(NewAttachment { name: "file".into(), data, mime_type: None }) {
+                Ok(file) => assert!(file.content == content && (file.label.mime_type != "text/plain" || !content.contains('\0'))),
+                Err(why) => assert!(why.starts_with("file is ") && (content.is_empty() || content.contains('\0')), "{why}"),
+            }
+        }
+    }
+}

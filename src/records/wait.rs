@@ -209,4 +209,24 @@ mod tests {
         assert_eq!(question(true).interpret("4 of them"), Ok("4 of them".into()));
         assert_eq!(question(true).interpret(" ").unwrap_err().detail, "the choices are 1. Öl; 2. öl; 3. 1");
     }
+
+    proptest::proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_closed_question_takes_each_of_its_choices_and_nothing_else(
+            choices in proptest::collection::vec("[a-cA-CéÉ][ a1]{0,2}", 1..4),
+            reply in crate::mutated(["1", " 2 ", "a", "É", "0", "18446744073709551616"]),
+        ) {
+            let question = Question { question: String::new(), choices: choices.clone(), allow_freeform: false };
+            for (choice, number) in choices.iter().zip(1..) {
+                assert_eq!(&question.interpret(&format!(" {number}\r\n")).unwrap(), choice);
+                assert_eq!(question.interpret(&choice.to_uppercase()).unwrap().trim().to_lowercase(), choice.trim().to_lowercase());
+            }
+            match question.interpret(&reply) {
+                Ok(answer) => assert!(choices.contains(&answer)),
+                Err(problem) => assert!(choices.iter().all(|choice| problem.detail.contains(choice))),
+            }
+        }
+    }
 }

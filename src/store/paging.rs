@@ -30,3 +30,30 @@ pub fn page<T>(
     }
     Ok(Page { items, next: None })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    proptest::proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn following_the_cursor_gives_each_later_row_once(
+            rows in proptest::collection::btree_set(-20..20_i64, 0..12),
+            limit in 1..14_u32,
+            start in proptest::prop_oneof![-21..21_i64, proptest::num::i64::ANY],
+        ) {
+            let (connection, sql) = (Connection::open_in_memory().unwrap(), "SELECT value FROM json_each(?) WHERE value > ?");
+            let (mut after, mut seen) = (Some(start), Vec::<i64>::new());
+            while after.is_some() {
+                let paging = Paging { limit: crate::records::PageSize(limit), after };
+                let found = page(&connection, sql, (serde_json::json!(rows), after), paging, |row| row.get::<_, i64>(0)).unwrap();
+                assert!(found.items.len() <= limit as usize && (seen.is_empty() || !found.items.is_empty()));
+                seen.extend(found.items);
+                after = found.next.map(|next| next.parse().unwrap());
+            }
+            assert!(rows.into_iter().filter(|row| *row > start).eq(seen));
+        }
+    }
+}

@@ -92,6 +92,40 @@ fn span(connection: &Connection, session: Option<&SessionId>, viewer: Option<&Us
 
 fn excerpt(content: &str, word: &str) -> String {
     let found = content.to_lowercase().find(&word.to_lowercase()).unwrap_or(0);
+    // A letter's lower case may be longer or shorter than the letter.
+    let mut places = content
+        .char_indices()
+        .flat_map(|(at, letter)| std::iter::repeat_n(at, letter.to_lowercase().map(char::len_utf8).sum()));
+    let found = places.nth(found).unwrap_or(0);
     let start = content.floor_char_boundary(found.saturating_sub(EXCERPT_BYTES / 3));
     content[start..content.floor_char_boundary(start + EXCERPT_BYTES)].to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::records::{Role, Utterance};
+    use crate::store::{Writer, sessions, transcript};
+
+    proptest::proptest! {
+        #![proptest_config(proptest::test_runner::Config { cases: 48, ..crate::seeded() })]
+
+        #[test]
+        fn a_message_is_found_by_its_own_words_and_shown_around_them(
+            before in "[aİ\u{212a} ]{0,300}",
+            words in crate::mutated(["a \"b c\" NOT d* (e) ^f:g", "日本語 é", "-- ' \\ %_"]),
+        ) {
+            let (mut writer, _folder) = Writer::scratch();
+            let (content, query) = (format!("{before} needle {words}"), format!("NEEDLE {words}"));
+            let found = writer.write(move |tx| {
+                let message = Utterance { turn: "t".into(), role: Role::User, content: content.into(), origin: "o".into() };
+                let session = sessions::for_tests(tx)?;
+                transcript::append(tx, &session, &message)?;
+                advance(tx)?;
+                assert!(find(tx, &format!("{query} haystack"), None, None, Paging::default())?.items.is_empty());
+                find(tx, &query, None, None, Paging::default())
+            });
+            assert!(found.unwrap().items[0].excerpt.contains("needle"));
+        }
+    }
 }

@@ -206,3 +206,12 @@ pub fn remove_some(tx: &mut Tx, id: &SessionId) -> Result<bool> {
     tx.announce(Notice::SessionDeleted(id.clone()));
     Ok(true)
 }
+
+#[cfg(test)]
+pub(super) fn for_tests(tx: &mut Tx) -> Result<SessionId> {
+    let session = serde_json::json!({
+        "id": "s", "agent": "a", "workspace": { "kind": "private", "path": "/w" },
+        "sandboxRequired": false, "createdBy": "u", "createdAt": tx.now,
+    });
+    Ok(create(tx, &serde_json::from_value(session)?, None)?.into_inner().id)
+}

@@ -90,13 +90,24 @@ pub fn remove(tx: &mut Tx, id: &UserId, by: &UserId) -> Result<()> {
     tx.run("DELETE FROM users WHERE id = ?", [id]).map(drop)
 }
 
-pub fn add_token(tx: &mut Tx, user: &UserId, digest: &str, by: &UserId) -> Result<TokenId> {
+pub fn add_token(
+    tx: &mut Tx,
+    user: &UserId,
+    digest: &str,
+    request: Option<&Idempotency>,
+    by: &UserId,
+) -> Result<Created<TokenId>> {
+    let key = Key { caller: by, target: &format!("users/{user}/tokens"), request };
+    if let Some(id) = key.spent_on(tx)? {
+        return Ok(Created::Earlier(id));
+    }
     let id = TokenId::generate();
+    key.spend(tx, &id, None)?;
     tx.run(
         "INSERT INTO tokens (id, user_id, digest, created_at) VALUES (?, ?, ?, ?)",
         (&id, get(tx, user)?.id, digest, Time(tx.now)),
     )?;
-    audit::record(tx, by, "token.issued", &json!({ "userId": user, "tokenId": id })).map(|()| id)
+    audit::record(tx, by, "token.issued", &json!({ "userId": user, "tokenId": id })).map(|()| Created::Now(id))
 }
 
 pub fn tokens(connection: &Connection, user: &UserId, paging: Paging) -> Result<Page<TokenInfo>> {

@@ -86,4 +86,24 @@ mod tests {
         assert!(render(&"<ul><li>".repeat(500), &Stop::default()).unwrap_err().0.contains("too deeply"));
         assert_eq!(render("<table><td colspan=1000000000>x", &Stop::default()).unwrap().trim(), "x");
     }
+
+    proptest::proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn whatever_follows_a_paragraph_leaves_it_readable(
+            rest in crate::mutated([
+                "<table><tr><td colspan=2 rowspan=0>a<td><ol start=-9><li><b>é</table><pre>\t<a href=x>y",
+                "<meta charset='latin1'><script>1<2</script><blockquote><dl><dt><img alt=z src=x><sup>2",
+            ]),
+            content_type in crate::mutated(["text/html; charset=\"utf-8\"", ""]),
+        ) {
+            let page = format!("<html><p>first</p>{rest}");
+            assert!(render(&page, &Stop::default()).unwrap().contains("first"));
+            match decode(page.as_bytes(), &content_type) {
+                Ok((text, _)) => assert!(text.starts_with("<html><p>first")),
+                Err(_) => assert!(rest.contains('\0')),
+            }
+        }
+    }
 }

@@ -25,6 +25,8 @@ async fn a_repository_that_cannot_be_opened_says_why() {
     refusal(json!({ "repository": "acme/absent" }), 422, "REPOSITORY_MISSING").await;
     project.github().commit(APP, "main", &[("a", "")]);
     refusal(json!({ "repository": APP, "base": "absent" }), 422, "BASE_MISSING").await;
+    project.github().once("GET */repos/acme/app", Fault::Fail(403));
+    refusal(json!({ "repository": APP }), 403, "REPOSITORY_FORBIDDEN").await;
     for (fault, status, code) in [(403, 403, "REPOSITORY_FORBIDDEN"), (503, 502, "GIT_UNREACHABLE")] {
         project.github().once("GET */info/refs", Fault::Fail(fault));
         refusal(json!({ "repository": APP }), status, code).await;

@@ -80,3 +80,19 @@ async fn a_retried_interrupt_does_not_abort_itself() {
     session.say("next").await;
     assert_eq!(session.turns().await[0]["status"], "completed");
 }
+
+#[tokio::test]
+async fn a_key_counts_for_one_path_and_issues_one_token() {
+    let hangar = Hangar::start().await;
+    let session = hangar.session().await;
+    hangar.post_with_key(&session.path("/turns?wait=true"), "key", json!({ "prompt": "one" })).await.expect(200);
+    hangar.post_with_key(&session.path("/compact"), "key", json!({})).await.expect(200);
+
+    let path = format!("/v1/users/{}/tokens", hangar.person("Ada", "viewer").await.id);
+    let first = hangar.post_with_key(&path, "key", json!({})).await.expect(201);
+    let again = hangar.post_with_key(&path, "key", json!({})).await.expect(201);
+
+    assert!(first["token"].is_string() && again["token"].is_null());
+    assert_eq!(first["tokenId"], again["tokenId"]);
+    assert_eq!(hangar.list(&path).await.len(), 2);
+}

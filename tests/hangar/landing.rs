@@ -63,8 +63,8 @@ async fn only_what_was_inspected_is_landed_and_only_once() {
     hangar.post(&path_of(&old, "/ready"), head(&old)).await.problem(409, "PUBLICATION_CHANGED");
     hangar.post(&path_of(&new, "/merge"), head(&new)).await.problem(400, "INVALID_REQUEST");
     hangar.post(&path_of(&new, "/merge"), merge(&new)).await.problem(409, "LANDING_REFUSED");
-    for _ in 0..2 {
-        assert_eq!(hangar.post(&path_of(&new, "/ready"), head(&new)).await.expect(200)["draft"], false);
+    for body in [merge(&new), head(&new)] {
+        assert_eq!(hangar.post(&path_of(&new, "/ready"), body).await.expect(200)["draft"], false);
     }
 
     github.commit(APP, &session.branch_name(), &[("theirs.txt", "theirs")]);

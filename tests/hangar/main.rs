@@ -65,6 +65,7 @@ mod streams;
 mod subscription;
 mod supervision;
 mod support;
+mod tool_limits;
 mod tool_search;
 mod traces;
 mod transcript;

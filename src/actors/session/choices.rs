@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use crate::access::{Scope, Writable};
-use crate::config::{Agent, Config, ModelChoice};
+use crate::config::{Agent, Config, Limits, ModelChoice};
 use crate::copilot::auth;
 use crate::error::{Code, Result};
 use crate::messages::Core;
@@ -27,6 +27,9 @@ pub fn settle(
         Some(ModelRequest::Name(name)) => (name.clone(), None),
         None => (session.model.as_deref().unwrap_or(agent.model()).into(), None),
     };
+    Limits::check_name("model", Some(&name))?;
+    Limits::check_name("profileId", request.profile_id.as_deref())?;
+    Limits::check_name("profileVersion", request.profile_version.as_deref())?;
     let NewTurn { use_logged_in_user, git_hub_token, copilot_home, .. } = request;
     if object.is_some() || use_logged_in_user.is_some() || git_hub_token.is_some() || copilot_home.is_some() {
         caller.require(Scope::Admin)?;

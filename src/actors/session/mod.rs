@@ -34,6 +34,7 @@ use tracing::Instrument;
 pub use slots::Slots;
 
 use super::supervisor::{Child, Node, Restart};
+use crate::config::Limits;
 use crate::copilot::proxy::Proxy;
 use crate::error::{Code, Result};
 use crate::messages::Core;
@@ -107,6 +108,7 @@ impl SessionActor {
     ) -> Result<Submission> {
         self.services.slots.admit()?;
         let config = &self.services.core.config();
+        Limits::check_tools(&request.tools)?;
         let patterns = request.tools.allow.iter().chain(&request.tools.deny);
         self.services.toolbox.check_patterns(patterns, config).map_err(|why| Code::InvalidRequest.because(why))?;
         if kind == TurnKind::SideQuestion && !request.attachments.is_empty() {

@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::records::{Ending, NewTurn, Session, TurnMode, TurnStatus, Workspace, WorkspaceKind};
+use crate::records::{Ending, NewTurn, TokenId, TurnMode, TurnStatus};
 use crate::store::{Tx, Writer, events, sessions};
 
 #[derive(Clone, Copy, Debug)]
@@ -61,16 +61,14 @@ proptest! {
     #[test]
     fn one_turn_runs_at_a_time_and_each_ends_exactly_once(steps in prop::collection::vec(step(), 1..24)) {
         let (mut writer, _folder) = Writer::scratch();
-        let workspace = Workspace { kind: WorkspaceKind::Private, path: "/w".into(), checkout: None };
-        let session = Session { id: "s".into(), agent: "a".into(), model: None, title: None, workspace, parent: None, sandbox_required: false, temporary: false, worker: None, created_by: "u".into(), created_at: jiff::Timestamp::now() };
         let (turns, events) = writer.write(move |tx| {
-            sessions::create(tx, &session, None)?;
+            let session = sessions::for_tests(tx)?;
             let drain = [Step::Claim, Step::Finish].repeat(steps.len());
             let mut turns = Vec::new();
             for step in steps.into_iter().chain(drain) {
-                turns = take(tx, &session.id, step)?;
+                turns = take(tx, &session, step)?;
             }
-            Ok((turns, events::after(tx, &session.id, 0)?))
+            Ok((turns, events::after(tx, &session, 0)?))
         }).unwrap();
 
         assert!(events.iter().map(|event| event.seq).eq(1..=events.len() as i64));
@@ -81,4 +79,18 @@ proptest! {
         let followups = turns.iter().filter(|turn| turn.mode == TurnMode::Followup && turn.started_at.is_some());
         assert!(followups.map(|turn| events.iter().position(|event| event.data.contains(turn.id.as_str()))).is_sorted());
     }
+}
+
+#[test]
+fn a_person_never_steers_a_turn_that_a_webhook_began_for_them() {
+    let (mut writer, _folder) = Writer::scratch();
+    let turns = writer.write(|tx| {
+        let session = sessions::for_tests(tx)?;
+        take(tx, &session, Step::Submit(TurnMode::Followup))?;
+        tx.run("UPDATE turns SET token_id = ?", [TokenId::relayed(&"owner".into())])?;
+        take(tx, &session, Step::Claim)?;
+        take(tx, &session, Step::Submit(TurnMode::Steer))?;
+        take(tx, &session, Step::Join)
+    });
+    assert_eq!(turns.unwrap()[1].status, TurnStatus::Queued);
 }

@@ -6,8 +6,8 @@ use super::{OPEN, get, next_queued, read, running};
 use crate::access::{Caller, Roles};
 use crate::error::{Code, Result};
 use crate::records::{
-    Binding, Ending, Event, Idempotency, NewTurn, Outcome, Publication, Session, SessionId, Turn, TurnId, TurnKind,
-    TurnMode, TurnRef, TurnSettings, TurnStatus, Usage, Wait, WaitKind, WaitStatus, WaitingOn,
+    Binding, Ending, Event, Idempotency, NewTurn, Outcome, Publication, Session, SessionId, TokenId, Turn, TurnId,
+    TurnKind, TurnMode, TurnRef, TurnSettings, TurnStatus, Usage, Wait, WaitKind, WaitStatus, WaitingOn,
 };
 use crate::store::columns::{Fetch, Json, Time};
 use crate::store::idempotency::Key;
@@ -33,7 +33,8 @@ pub fn accept(tx: &mut Tx, submission: &Submission, most_queued: u32) -> Result<
     sessions::get(tx, session)?;
     // The token may have been revoked since the request was let in.
     sender.token.as_ref().map(|token| users::bearer(tx, token)).transpose()?;
-    let key = Key { caller: &sender.id, target: &format!("sessions/{session}/turns"), request: idempotency.as_ref() };
+    let path = if *kind == TurnKind::Compaction { "compact" } else { "turns" };
+    let key = Key { caller: &sender.id, target: &format!("sessions/{session}/{path}"), request: idempotency.as_ref() };
     if let Some(id) = key.spent_on(tx)? {
         return get(tx, session, &id).map(Created::Earlier);
     }
@@ -147,12 +148,15 @@ pub fn claim(tx: &mut Tx, session: &SessionId, has_slot: bool, roles: &Roles) ->
 }
 
 /// Joins the queued steers to a running turn. One with attachments, or another sender, model or settings, stays queued.
+/// So does any steer of a webhook's turn, which has fewer rights than its person.
 pub fn join_steers(tx: &mut Tx, host: &Turn) -> Result<Vec<Turn>> {
     let sql = format!(
         "SELECT * FROM {OPEN} AND status = 'queued' AND mode = 'steer' AND sender = ?2 AND model = ?3 AND settings = ?4
-         AND attachments = '[]' ORDER BY ordinal"
+         AND attachments = '[]' AND NOT EXISTS (SELECT 1 FROM turns AS host WHERE host.id = ?5 AND host.token_id = ?6)
+         ORDER BY ordinal"
     );
-    let steers = tx.all(&sql, (&host.session_id, &host.sender, &host.model, Json(&host.settings)), read)?;
+    let Turn { session_id, sender, model, settings, id, .. } = host;
+    let steers = tx.all(&sql, (session_id, sender, model, Json(settings), id, TokenId::relayed(sender)), read)?;
     let joined = steers.into_iter().map(|steer| start(tx, steer, Some(host.id.clone()))).collect::<Result<_>>()?;
     if let Some(waiting_on) = get(tx, &host.session_id, &host.id)?.waiting_on {
         set_waiting(tx, &host.reference(), Some(&waiting_on))?;

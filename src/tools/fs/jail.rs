@@ -177,3 +177,31 @@ impl<T> At<T> for io::Result<T> {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    proptest::proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_path_leads_where_the_kernel_says_and_never_outside(path in "((\\.\\.?|in|down|up|out|git|\\.git|file|w|é)?/){0,5}(file|up)?") {
+            let top = tempfile::tempdir().unwrap();
+            let root = top.path().canonicalize().unwrap().join("w");
+            for folder in ["in/in", ".git"] {
+                std::fs::create_dir_all(root.join(folder)).and_then(|()| std::fs::write(root.join(folder).join("file"), "")).unwrap();
+            }
+            for (link, target) in [("down", "in/in"), ("in/up", ".."), ("out", ".."), ("git", ".git")] {
+                std::os::unix::fs::symlink(target, root.join(link)).unwrap();
+            }
+            let jail = Jail::open(&root, Stop::default()).unwrap();
+            if let (Ok(place), Ok(real)) = (jail.find(&path), root.join(&path).canonicalize()) {
+                assert_eq!(real.strip_prefix(&root), Ok(&*place.path));
+            }
+            if let Ok(place) = jail.find_writable(&path, LastLink::Follow) {
+                assert!(place.path.is_relative() && place.path.iter().all(|name| name != ".." && name != ".git"));
+            }
+        }
+    }
+}

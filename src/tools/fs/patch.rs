@@ -232,5 +232,19 @@ mod tests {
                 prop_assert!(why.contains("hunk"), "{why}");
             }
         }
+
+        #[test]
+        fn a_damaged_patch_changes_only_the_lines_that_it_marks(patch in crate::mutated([
+            "*** Begin Patch\n*** Add File: n\n+é\n*** Update File: f\n*** Move to: g\n@@ a\n@@ b\n-c\n+x\n\n@@\n d\n+y\n\
+             *** End of File\n*** Delete File: o\n*** End Patch",
+        ])) {
+            for Section { action, .. } in parse(&patch).into_iter().flatten() {
+                let Action::Update { hunks, .. } = action else { continue };
+                let Ok(patched) = apply(b"a\nb\nc\nd\n", &hunks, &Stop::default()) else { continue };
+                let count = |wanted: fn(&&Line) -> bool| hunks.iter().flat_map(|hunk| &hunk.lines).filter(wanted).count();
+                let expected = 4 + count(|line| matches!(line, Line::Add(_))) - count(|line| matches!(line, Line::Remove(_)));
+                prop_assert_eq!(memchr::memchr_iter(b'\n', &patched).count(), expected);
+            }
+        }
     }
 }

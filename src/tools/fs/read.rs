@@ -105,3 +105,23 @@ fn next_line(reader: &mut impl BufRead, secrets: &Secrets) -> io::Result<String>
     let length = bytes.len() + unread;
     Ok(format!("{}… [Cut: this line has {length} bytes. Search it with grep.]", window(&text, 0, LINE_BYTES)))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    proptest::proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn pages_hold_each_line_once(text in crate::mutated(["a\r\n\nb\n\r\né"]), limit in 1..4_usize) {
+            let (lines, secrets) = (Vec::from_iter(text.lines().zip(1..).map(|(line, n)| format!("{n}\t{line}"))), Secrets::default());
+            for (index, expected) in lines.chunks(limit).enumerate() {
+                let next = (index + 1) * limit + 1;
+                let more = (next <= lines.len()).then(|| format!("\n[More follows. Read on with offset {next}.]"));
+                assert_eq!(page(text.as_bytes(), next - limit, limit, &secrets).unwrap(), expected.join("\n") + &more.unwrap_or_default());
+            }
+            assert_eq!(page(text.as_bytes(), lines.len() + 1, limit, &secrets).is_ok(), text.is_empty());
+        }
+    }
+}

@@ -156,3 +156,21 @@ impl Filter {
         part.is_some_and(|part| self.matcher.is_match(part)) != self.excludes
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    proptest::proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_glob_and_its_exclusion_part_the_files(glob in crate::mutated(["src/**/*.{rs,ts}", "./[!a-c]?.rs", "{a,{b,*}}", "\\*"])) {
+            if let (Ok(wanted), Ok(unwanted), false) = (Filter::new(&glob), Filter::new(&format!("!{glob}")), glob.starts_with('!')) {
+                for path in ["src/a/b.rs", "de.rs", "*"].map(Path::new) {
+                    assert_ne!(wanted.admits(path, "".as_ref()), unwanted.admits(path, "".as_ref()));
+                }
+            }
+        }
+    }
+}

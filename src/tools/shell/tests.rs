@@ -197,14 +197,15 @@ fn bash_changes_nothing_when_it_runs_a_line_that_passed() {
         fs::write(folder.path().join(name), "2\n1\n").unwrap();
     }
     let (before, passed) = (contents(folder.path()), std::cell::Cell::new(0));
-    let outcome = TestRunner::new(Config { cases: 4000, ..crate::seeded() }).run(&lines, |line| {
-        if classify(&line, &[]) == Verdict::ReadOnly {
-            passed.set(passed.get() + 1);
-            bash(folder.path(), &line);
-            assert!(contents(folder.path()) == before, "{line:?}");
-        }
-        Ok(())
-    });
+    let outcome =
+        TestRunner::new(Config { cases: 16 * crate::seeded().cases, ..crate::seeded() }).run(&lines, |line| {
+            if classify(&line, &[]) == Verdict::ReadOnly {
+                passed.set(passed.get() + 1);
+                bash(folder.path(), &line);
+                assert!(contents(folder.path()) == before, "{line:?}");
+            }
+            Ok(())
+        });
     assert!(outcome.is_ok() && passed.get() > 300, "{outcome:?}, after {passed:?} lines");
 }
 
@@ -249,5 +250,18 @@ fn read_only_git_runs_no_program_that_the_repository_names() {
         let script = format!("cd repo; {line}");
         assert_eq!(classify(&script, &[]), Verdict::ReadOnly, "{line}");
         assert_eq!((springs(&script), springs(&with_inert_git(&script))), (true, false), "{trap}: {line}");
+    }
+}
+
+proptest! {
+    #![proptest_config(crate::seeded())]
+
+    #[test]
+    fn no_line_that_passes_hides_a_command_before_or_after_it(line in crate::mutated(READ_ONLY.lines().chain(OTHER.lines()))) {
+        if classify(&line, &[]) == Verdict::ReadOnly {
+            for longer in [format!("{line}\ntouch x"), format!("{line} ; touch x"), format!("touch x\n{line}"), format!("{line} >x")] {
+                prop_assert!(matches!(classify(&longer, &[]), Verdict::Other(_)), "{longer:?}");
+            }
+        }
     }
 }

@@ -171,3 +171,33 @@ impl Writing {
         Remark { id: self.id, body: clipped(&self.body.unwrap_or_default()) }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    proptest::proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_payload_reads_the_same_as_a_form_and_asks_for_nothing_that_it_does_not_say(
+            event in "issue_comment|check_run|status|pull_request_review",
+            json in crate::mutated([
+                r#"{"action":"created","repository":{"full_name":"a/b"},"issue":{"number":1,"title":"t"},
+                    "comment":{"id":2,"body":"@hangar a+b%20&c"},"sender":{"id":3,"login":"ada"}}"#,
+                r#"{"action":"completed","repository":{"full_name":"a/b"},
+                    "check_run":{"id":1,"name":"n","head_sha":"c","conclusion":"failure"}}"#,
+            ]),
+        ) {
+            let outcome = |body: &str| read(&event, body.as_bytes(), "@hangar").map(|it| it.map(|it| serde_json::json!(it)));
+            let form = url::form_urlencoded::Serializer::new(String::new()).append_pair("payload", &json).finish();
+            assert_eq!(outcome(&json), outcome(&form));
+            match read(&event, json.as_bytes(), "@hangar") {
+                Ok(Ok((_, Cause::Mention { .. }))) => assert!(json.to_lowercase().contains("@hangar")),
+                Ok(Ok(_)) => assert!(json.contains("\"failure\"")),
+                Ok(Err(_)) => {}
+                Err(problem) => assert_eq!(problem.code, Code::InvalidRequest),
+            }
+        }
+    }
+}

@@ -120,5 +120,12 @@ mod tests {
             assert!(mentions(&format!("@hangar\n\n{rest}"), "@hangar"));
             assert!(!mentions(&rest, "@other"));
         }
+
+        #[test]
+        fn nothing_that_is_quoted_is_a_mention(text in crate::mutated(["@hangar go\n\n- @hangar\n```\n@hangar", "<a>\n@Hangar"])) {
+            let quoted: String = text.split(['\r', '\n']).flat_map(|line| ["> ", line, "\n"]).collect();
+            assert!(!mentions(&quoted, "@hangar"));
+            assert!(!mentions(&text, "@hangar") || text.to_lowercase().contains("hangar"));
+        }
     }
 }

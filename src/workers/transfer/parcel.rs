@@ -106,3 +106,24 @@ fn open(root: &Dir, path: &Path) -> io::Result<(Kind, u64, Box<dyn Read>)> {
         _ => (Kind::Removed, 0, Box::new(io::empty())),
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    proptest::proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_header_that_is_taken_has_one_spelling_and_a_name_inside(
+            bytes in crate::mutated(["f\0\x06\0\0\0\0\0\0\0\x01a/b/.c", "l\0\x07\0\0\0\0\0\0\0\0a/.git2", "-\0\x04\0\0\0\0\0\0\0\0../a"]),
+        ) {
+            if let Ok(Some(header)) = Header::read(&mut bytes.as_bytes()) {
+                let mut written = Vec::new();
+                header.write(&mut written).unwrap();
+                assert!(bytes.as_bytes().starts_with(&written));
+                assert!(header.name.components().all(|part| matches!(part, std::path::Component::Normal(name) if name != ".git")));
+            }
+        }
+    }
+}

@@ -42,6 +42,14 @@ impl Hangar {
         self.child.id().expect("Hangar is running")
     }
 
+    /// From now on, Hangar and each new child of it fail to allocate more than 512 MiB.
+    pub fn capped(self) -> Self {
+        let cap = rustix::process::Rlimit { current: Some(512 << 20), maximum: Some(512 << 20) };
+        let pid = rustix::process::Pid::from_raw(self.pid().cast_signed());
+        rustix::process::prlimit(pid, rustix::process::Resource::Data, cap).unwrap();
+        self
+    }
+
     pub fn log(&self) -> String {
         fs::read_to_string(log_path(&self.site)).unwrap_or_default()
     }
@@ -131,6 +139,7 @@ impl Deref for Hangar {
 
 impl Drop for Hangar {
     fn drop(&mut self) {
+        self.child.id().inspect(|pid| println!("Hangar's peak memory: {} MiB", process::memory(*pid, "VmHWM") >> 10));
         if std::thread::panicking() {
             let log = self.log();
             let lines: Vec<_> = log.lines().collect();
