@@ -3,8 +3,8 @@
 #   docker build -f deploy/Dockerfile -t hangar .
 #
 # The three bases must share a C library.
-ARG RUST_IMAGE=docker.io/library/rust:1.95-bookworm
-ARG NODE_IMAGE=docker.io/library/node:22-bookworm-slim
+ARG RUST_IMAGE=docker.io/library/rust:1.100-bookworm
+ARG NODE_IMAGE=docker.io/library/node:26-bookworm-slim
 ARG BASE_IMAGE=docker.io/library/debian:bookworm-slim
 # `prebuilt` takes ./hangar from the build context, in place of compiling it.
 ARG BINARY

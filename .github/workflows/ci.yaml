@@ -18,7 +18,7 @@ jobs:
     timeout-minutes: 45
     # .ci/run wants root on Debian. podman needs the privileges, and storage that is not itself an overlay.
     container:
-      image: rust:1.95-bookworm
+      image: rust:1.100-bookworm
       options: --init --privileged
       volumes: [/var/lib/containers]
     steps:
@@ -27,7 +27,7 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-node@v4
         with:
-          node-version: 22
+          node-version: 26
       - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none
