@@ -220,7 +220,7 @@ mod tests {
         #[test]
         fn a_name_is_two_segments_of_any_url(text in crate::mutated(["acme/app", "a/..", "git@github.com:acme/app.git"])) {
             let name = super::name_in(&text, "https://github.com/", "github.com");
-            for name in name.iter().chain(super::is_repository_name(&text).then_some(&text)) {
+            for name in name.iter().chain(super::repositories::is_name(&text).then_some(&text)) {
                 let url = url::Url::parse(&format!("https://api.test/{name}")).unwrap();
                 assert_eq!((&url.path()[1..], name.matches('/').count()), (name.as_str(), 1));
             }

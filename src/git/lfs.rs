@@ -67,8 +67,8 @@ impl Repo {
         self.reset_index(commit, &held).await?;
         let filters = self.git(["check-attr", "--cached", "-z", "--stdin", "filter"]).input(changed).run().await?;
         let filters: Vec<_> = parse::names(&filters).collect();
-        match filters.chunks_exact(3).find(|answer| answer[2].0 == b"lfs") {
-            Some(answer) => Err(Code::LfsMissing.because(format!("{} belongs in Git LFS", answer[0]))),
+        match filters.as_chunks().0.iter().find(|[_, _, filter]| filter.0 == b"lfs") {
+            Some([path, ..]) => Err(Code::LfsMissing.because(format!("{path} belongs in Git LFS"))),
             None => Ok(()),
         }
     }

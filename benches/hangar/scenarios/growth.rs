@@ -190,7 +190,7 @@ pub async fn run(_: &Rig) -> Vec<Row> {
     for installation in sizes {
         installation.hangar.stop().await;
     }
-    let row = |(line, [usual, large]): (&'static str, _)| Row {
+    let row = |(line, [usual, large]): (&'static str, [Vec<f64>; 2])| Row {
         measure: line.split(['<', '>']).next().unwrap().trim(),
         floor: Some(median(usual)),
         hangar: median(large),

@@ -144,7 +144,6 @@ impl Host for TurnHost {
             sandbox_required: self.context.requires_sandbox(),
             created_by: sender.id.clone(),
             created_at: jiff::Timestamp::now(),
-            sandbox_required: self.context.requires_sandbox(),
             // It lasts as long as its parent.
             temporary: false,
             ..session

@@ -39,7 +39,7 @@ pub struct Upstream {
 pub struct Refusal {
     pub problem: Problem,
     /// The provider's status and body, where it objected to this request alone: a shorter one may pass.
-    pub objection: Option<(StatusCode, String)>,
+    pub objection: Option<(StatusCode, Box<str>)>,
     /// Set where the same request may pass later.
     retry: Option<Retry>,
 }
@@ -150,7 +150,7 @@ impl Upstream {
             let hint = "Give the model's `contextWindow` (or --context-window), so that conversations are compacted in time, or send less.";
             return Refusal { problem: problem.hint(hint), objection: Some((status, OVERFLOW.into())), retry };
         }
-        let objection = matches!(status.as_u16(), 400 | 413 | 415 | 422).then_some((status, body));
+        let objection = matches!(status.as_u16(), 400 | 413 | 415 | 422).then(|| (status, body.into()));
         Refusal { problem, objection, retry }
     }
 

@@ -76,6 +76,6 @@ impl Route {
         };
         self.fault.send_replace(Some(Fault::Objection(problem)));
         let status = StatusCode::from_u16(status.as_u16()).unwrap_or(StatusCode::BAD_REQUEST);
-        HttpResponse::build(status).content_type("application/json").body(body)
+        HttpResponse::build(status).content_type("application/json").body(body.into_string())
     }
 }

@@ -127,7 +127,7 @@ impl Run {
         for round in (0..).take_while(|_| !self.over.get()) {
             let (name, rng) = (format!("p{person}s{round}"), rng.fork());
             self.check(async {
-                let story = Story::tell(self, name, (person + round) % 2 == 0, rng).await;
+                let story = Story::tell(self, name, (person + round).is_multiple_of(2), rng).await;
                 audit::session(self, &story).await;
                 match round % 8 {
                     0 => self.kept.borrow_mut().push(story.clone()),

@@ -13,7 +13,7 @@ pub fn runtime_path() -> &'static Path {
 }
 
 fn install() -> PathBuf {
-    let output = Command::new(super::site::binary())
+    let output = Command::new(env!("CARGO_BIN_EXE_hangar"))
         .args(["runtime", "install", "--state-dir"])
         .arg(Path::new(env!("CARGO_TARGET_TMPDIR")).join("runtime"))
         .stderr(Stdio::piped())

@@ -25,7 +25,7 @@ pub struct Request {
 
 impl Request {
     pub(super) fn read(http: &HttpRequest, body: Bytes) -> Self {
-        let below_api = http.path().strip_prefix(API).or(Some("/graphql").filter(|_| http.path() == "/api/graphql"));
+        let below_api = http.path().strip_prefix(API).or((http.path() == "/api/graphql").then_some("/graphql"));
         let basic = http
             .headers()
             .get("authorization")
