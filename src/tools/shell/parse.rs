@@ -3,7 +3,7 @@
 //! tree-sitter's grammar is made for editors, and is more forgiving than bash. So only known forms pass, and every
 //! byte is checked, inside words and between them: where the two could disagree, the line is refused.
 
-use tree_sitter::{Node, Parser};
+use tree_sitter::{Decode, Node, Parser};
 
 const LONGEST_LINE: usize = 4096;
 const DEEPEST: usize = 64;
@@ -91,7 +91,11 @@ pub fn commands(line: &str) -> Checked<'_, Vec<Command<'_>>> {
     }
     let mut parser = Parser::new();
     parser.set_language(&tree_sitter_bash::LANGUAGE.into()).expect("the grammar suits the library");
-    let tree = parser.parse(line, None).filter(|tree| !tree.root_node().has_error()).ok_or(line)?;
+    let mut read = |offset, _| &line.as_bytes()[offset..];
+    let tree = parser
+        .parse_custom_encoding::<Narrowed, _, _>(&mut read, None, None)
+        .filter(|tree| !tree.root_node().has_error())
+        .ok_or(line)?;
     let root = tree.root_node();
     if !is_blank(&line[..root.start_byte()]) || !is_blank(&line[root.end_byte()..]) {
         return Err(line);
@@ -99,6 +103,19 @@ pub fn commands(line: &str) -> Checked<'_, Vec<Command<'_>>> {
     let mut walk = Walk { line, commands: Vec::new() };
     walk.statement(root, 0)?;
     Ok(walk.commands)
+}
+
+/// UTF-8, with one letter standing for all that is not ASCII. The grammar's scanner gives characters to C's `isdigit`,
+/// which crashes on a large one.
+struct Narrowed;
+
+impl Decode for Narrowed {
+    fn decode(bytes: &[u8]) -> (i32, u32) {
+        match bytes.first().copied().unwrap_or_default() {
+            byte @ ..0x80 => (byte.into(), 1),
+            lead => ('é' as i32, lead.leading_ones()),
+        }
+    }
 }
 
 fn is_blank(text: &str) -> bool {

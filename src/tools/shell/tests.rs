@@ -130,7 +130,7 @@ echo "never closed"#;
 
 #[test]
 fn ordinary_ways_of_looking_around_are_read_only() {
-    for line in READ_ONLY.lines().chain(["ls\npwd\n", "ls &&\n  pwd"]) {
+    for line in READ_ONLY.lines().chain(["ls\npwd\n", "ls &&\n  pwd", "grep 日本語 '😀 é'"]) {
         assert_eq!(classify(line, &[]), Verdict::ReadOnly, "{line}");
     }
 }
@@ -139,7 +139,8 @@ fn ordinary_ways_of_looking_around_are_read_only() {
 fn whatever_may_write_or_execute_is_not() {
     let deep = format!("{}ls{}", "echo $(".repeat(400), ")".repeat(400));
     let odd = ["ls\ntouch x", "ls\rtouch x", "find . -del\\\nete", "cat <<E\n$(touch x)\nE", "ls|ls|ls\nrm a", &deep];
-    for line in OTHER.lines().chain(odd) {
+    let wide = ["echo {\u{10ffff}..2}", "echo {1..\u{f0000}}", "ls\u{2003}-l"];
+    for line in OTHER.lines().chain(odd).chain(wide) {
         assert!(matches!(classify(line, &[]), Verdict::Other(_)), "{line}");
     }
 }
