@@ -127,9 +127,11 @@ impl MessageBody for GuardedBody {
     }
 
     fn poll_next(mut self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Option<Result<Bytes, Self::Error>>> {
+        // Read before the check, so that nothing which followed a revocation is sent.
+        let next = Pin::new(&mut self.body).poll_next(task);
         match self.cut_off.0.poll_unpin(task) {
             Poll::Ready(()) => Poll::Ready((!self.is_events).then(|| Err(rights_changed().into()))),
-            Poll::Pending => Pin::new(&mut self.body).poll_next(task),
+            Poll::Pending => next,
         }
     }
 }

@@ -137,13 +137,14 @@ pub fn cut_off_role(tx: &mut Tx, role: &str) -> Result<()> {
 
 /// Aborts the turns, cancels the publications and closes the streams, of one of a person's tokens or of them all.
 fn cut_off(tx: &mut Tx, user: &UserId, token: Option<&TokenId>) -> Result<()> {
+    // First, so that they carry nothing of what follows.
+    close_streams(tx, user, token)?;
     let sql = "SELECT session_id, id FROM turns INDEXED BY turns_open
                WHERE NOT mirrored AND finished_at IS NULL AND sender = ?1 AND (?2 IS NULL OR token_id = ?2)";
     for (session, turn) in tx.all(sql, (user, token), |row| row.try_into())? {
         turns::abort(tx, &session, Some(&turn))?;
     }
-    publications::cut_off(tx, user, token)?;
-    close_streams(tx, user, token)
+    publications::cut_off(tx, user, token)
 }
 
 fn close_streams(tx: &mut Tx, user: &UserId, token: Option<&TokenId>) -> Result<()> {
