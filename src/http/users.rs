@@ -117,7 +117,7 @@ async fn remove_user(who: Allowed<to::Administer>, app: Hangar, id: Path<UserId>
 struct NewToken {}
 
 /// Give a person another token
-#[utoipa::path(tag = "People", params(IdempotencyKey), request_body = Option<NewToken>, responses((status = CREATED, description = "The person", body = UserWithToken)))]
+#[utoipa::path(tag = "People", params(IdempotencyKey), request_body = NewToken, responses((status = CREATED, description = "The person", body = UserWithToken)))]
 #[post("/v1/users/{id}/tokens")]
 async fn issue_token(
     who: Allowed<to::Administer>,

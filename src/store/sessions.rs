@@ -12,6 +12,7 @@ use crate::streams::Notice;
 
 /// Few enough that removing a long session does not hold up other writes.
 const ROWS_REMOVED_AT_ONCE: u32 = 1000;
+const FEW: u32 = 200;
 
 pub(super) fn read(row: &Row) -> rusqlite::Result<Session> {
     Ok(Session {
@@ -148,11 +149,10 @@ pub fn list(connection: &Connection, viewer: Option<&UserId>, paging: Paging) ->
 
 /// The sessions that a viewer sees, if they are so few that a query does better to start from them than to test every one.
 pub(super) fn few_visible(connection: &Connection, viewer: &UserId) -> Result<Option<Vec<SessionId>>> {
-    let most = 200_u32;
     let sql = "SELECT id FROM sessions WHERE created_by = ?1
                UNION ALL SELECT session_id FROM members WHERE user_id = ?1 LIMIT ?2 + 1";
-    let ids: Vec<_> = connection.all(sql, (viewer, most), |row| row.get(0))?;
-    Ok((ids.len() <= most as usize).then_some(ids))
+    let ids: Vec<_> = connection.all(sql, (viewer, FEW), |row| row.get(0))?;
+    Ok((ids.len() <= FEW as usize).then_some(ids))
 }
 
 /// Oldest first, for work on the whole installation.

@@ -30,7 +30,8 @@ async fn only_health_and_documentation_are_open_without_the_token() {
         hangar.anonymous().get(path).await.expect(200);
     }
     let mut guarded = operations(&hangar).await;
-    guarded.retain(|(_, path)| !PUBLIC.contains(&&**path));
+    // GitHub signs its deliveries instead.
+    guarded.retain(|(_, path)| !PUBLIC.contains(&&**path) && path != "/v1/webhooks/github");
     assert!(guarded.len() >= 10);
     for (method, path) in guarded {
         let path = path.replace(['{', '}'], "");
@@ -38,7 +39,10 @@ async fn only_health_and_documentation_are_open_without_the_token() {
             let request = stranger.request(method.parse().unwrap(), &path).json(&json!({}));
             let answer = stranger.send(request).await;
             assert_eq!(answer.status, 401, "{method} {path}");
-            answer.problem(401, "UNAUTHORIZED");
+            match ["/v1/chat/", "/v1/models"].iter().any(|openai| path.starts_with(openai)) {
+                true => assert_eq!(answer.json()["error"]["code"], "UNAUTHORIZED"),
+                false => drop(answer.problem(401, "UNAUTHORIZED")),
+            }
         }
     }
 }

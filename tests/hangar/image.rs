@@ -16,6 +16,7 @@ const REPOSITORY: &str = env!("CARGO_MANIFEST_DIR");
 /// Stands in for the public Node image, with this machine's Node.
 const NODE: &str = "ARG BASE
 FROM $BASE
+RUN apt-get update && apt-get install --yes libatomic1
 COPY node /usr/local/bin/
 COPY npm /usr/local/lib/npm
 RUN ln -s ../lib/npm/bin/npm-cli.js /usr/local/bin/npm

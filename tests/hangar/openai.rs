@@ -55,7 +55,7 @@ fn streamed_content(frames: &str) -> String {
 
 #[tokio::test]
 async fn the_official_package_streams_a_conversation_and_understands_errors() {
-    let python = python::with("openai==3.77.0");
+    let python = python::with("openai==3.79.0");
     let site = Site::scripted(|request| match request.prompt() {
         "fail" => Reply::status(401, json!({ "error": { "message": "no" } })),
         "stream 3" => Reply::numbered(3),

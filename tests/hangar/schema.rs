@@ -18,7 +18,7 @@ async fn objections(examples: &[Value]) -> Vec<Option<String>> {
     let schema: Value = serde_json::from_str(&site.run(&["config", "schema"]).await.stdout).unwrap();
     let input = site.write("input.json", &json!({ "schema": schema, "examples": examples }).to_string());
     let mut node = site.command_for("node", &["-e", VALIDATE]);
-    let output = node.arg(npm::package("ajv", "8.17.1")).arg(input).output().await.unwrap();
+    let output = node.arg(npm::package("ajv", "8.21.0")).arg(input).output().await.unwrap();
     serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{}", String::from_utf8_lossy(&output.stderr)))
 }
 

@@ -38,7 +38,7 @@ async fn the_file_tools() {
         ("read", 2000, &|lines| json!({ "path": file("", "x\n", lines) }), "2000\tx$", "offset 2001"),
         ("read", 8000, &|bytes| json!({ "path": file("", "x", bytes) }), "x$", "has 8001 bytes"),
         ("grep", 2000, &|lines| grep(file("", "x\n", lines)), "f:2000:x$", "More follows these 2000"),
-        ("grep", 8 << 20, &|bytes| grep(file("", "x", bytes)), "f:1:xx", "too long a line"),
+        ("grep", (8 << 20) - 1, &|bytes| grep(file("", "x", bytes)), "f:1:xx", "too long a line"),
         (
             "glob",
             2000,

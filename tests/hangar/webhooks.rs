@@ -13,7 +13,7 @@ use crate::support::publications::published;
 use crate::support::{GitHub, Hangar, Model, Reply, Site, eventually, text};
 
 const SECRET: &str = "whsec_c2lnbmluZy1rZXktZm9yLXRoZXNlLXN0b3JpZXM=";
-const LIBRARY: &str = "standardwebhooks==1.0.0";
+const LIBRARY: &str = "standardwebhooks==1.4.2";
 const DELIVERIES: &str = "/v1/webhooks/deliveries";
 
 fn endpoint(receiver: &Model, settings: Value) -> Value {

@@ -88,7 +88,7 @@ const STORY: &str = r#"
     POST /v1/sessions/$new/compact < {}
     hangar publish $new --title Again
     POST /v1/publications/$publication/ready < {"expectedHeadCommit": "$head"}
-    POST /v1/publications/$publication/merge < {"expectedHeadCommit": "$head"}
+    POST /v1/publications/$publication/merge < {"expectedHeadCommit": "$head", "mergeMethod": "squash"}
     DELETE /v1/sessions/$new
     GET /
     GET /console/api/me

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-/// The interpreter of an environment that has the package, such as `openai==3.77.0`.
+/// The interpreter of an environment that has the package, such as `openai==3.79.0`.
 pub fn with(package: &str) -> String {
     let scratch = Path::new(env!("CARGO_TARGET_TMPDIR"));
     let folder = scratch.join(package.replace("==", "-"));
