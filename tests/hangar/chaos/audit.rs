@@ -18,7 +18,12 @@ pub async fn session(run: &Run, story: &Story) {
     let publications = run.client.list(&story.path("/publications")).await;
     assert_eq!(outcomes(&publications), outcomes(&story.publications), "the publications of {}", story.id);
     stream(run, story).await;
-    let transcript = run.client.list(&story.path("/transcript")).await;
+    // After a full disk, the transcript trails the turns for a moment.
+    let read = async || run.client.list(&story.path("/transcript")).await;
+    let last = &story.turns.last().expect("a story ends with a chat").ended;
+    let is_last_answer = |item: &Value| item["turnId"] == last["id"] && item["role"] == "assistant";
+    until(&format!("the transcript of {}", story.id), async || read().await.iter().any(is_last_answer)).await;
+    let transcript = read().await;
     for asked in &story.turns {
         messages(asked, &transcript);
         effects(story, asked);
@@ -91,7 +96,9 @@ fn files(story: &Story) -> Vec<String> {
 pub async fn github(run: &Run, github: &GitHub) {
     for story in run.told.take() {
         let ran = |asked: &&Asked| asked.ended["text"].as_str().is_some_and(|text| text.contains("[Exit code 0]"));
-        let ran: Vec<_> = story.turns.iter().filter(ran).map(|asked| asked.key.as_str()).collect();
+        // A chat's echo of a rebuilt history can quote an earlier command's result.
+        let commands = story.turns.iter().filter(|asked| matches!(asked.errand, Errand::Command { .. }));
+        let ran: Vec<_> = commands.filter(ran).map(|asked| asked.key.as_str()).collect();
         ran.iter().for_each(|_| run.tally.count("command ran"));
         if let Some(branch) = story.branch.as_ref().filter(|_| !ran.is_empty()) {
             run.check(async { published(run, github, &story, branch, &ran) }).await;

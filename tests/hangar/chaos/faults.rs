@@ -37,7 +37,7 @@ const OF_GITHUB: [(Fault, github::Fault); 4] = [
 ];
 const OF_THE_MODEL: [Fault; 3] = [Fault::ModelHangs, Fault::ModelFails, Fault::ModelDropsReply];
 const OF_THE_HOST: [Fault; 5] = [Fault::KillHangar, Fault::KillRuntime, Fault::Panic, Fault::Panic, Fault::FillDisk];
-const ACTORS: [&str; 10] = [
+const ACTORS: [&str; 13] = [
     "Store",
     "TranscriptMirror",
     "ApprovalBroker",
@@ -48,6 +48,9 @@ const ACTORS: [&str; 10] = [
     "SessionRegistry",
     "Session",
     "Housekeeper",
+    "WorkerPool",
+    "WebhookCourier",
+    "ErrandRunner",
 ];
 
 impl Fault {
