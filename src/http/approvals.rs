@@ -5,11 +5,11 @@ use actix_web::{HttpResponse, delete, get, post};
 use serde::Deserialize;
 use serde_json::Value;
 use utoipa::{IntoParams, ToSchema};
-use utoipa_actix_web::service_config::ServiceConfig;
 
 use super::Hangar;
 use super::auth::{Allowed, Needs, to};
 use super::request::Body;
+use super::table::Table;
 use crate::error::Result;
 use crate::messages::broker::{Answer, Decide, RevokeRule};
 use crate::messages::publisher::Publish;
@@ -17,9 +17,9 @@ use crate::messages::{Accepts, Ask};
 use crate::records::{Decision, Page, Paging, Rule, RuleId, SessionId, Wait, WaitId, WaitKind, WaitStatus};
 use crate::store::{rules, waits};
 
-pub fn routes(config: &mut ServiceConfig) {
-    config.service(list_approvals).service(get_approval).service(decide).service(list_rules).service(revoke_rule);
-    config.service(list_questions).service(get_question).service(answer_question);
+pub fn routes(table: &mut Table) {
+    table.add(list_approvals).add(get_approval).add(decide).add(list_rules).add(revoke_rule);
+    table.add(list_questions).add(get_question).add(answer_question);
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -2,11 +2,11 @@
 
 use actix_web::web::{Json, Path, Query};
 use actix_web::{HttpResponse, delete, get, put};
-use utoipa_actix_web::service_config::ServiceConfig;
 
 use super::Hangar;
 use super::auth::{Allowed, to};
 use super::request::Body;
+use super::table::Table;
 use crate::copilot::auth;
 use crate::error::{Code, Result};
 use crate::messages::Ask;
@@ -14,8 +14,8 @@ use crate::messages::pool::RetireProfile;
 use crate::records::{AuthProfile, AuthProfileId, NewAuthProfile, Page, Paging};
 use crate::store::auth_profiles;
 
-pub fn routes(config: &mut ServiceConfig) {
-    config.service(put_auth_profile).service(list_auth_profiles).service(delete_auth_profile);
+pub fn routes(table: &mut Table) {
+    table.add(put_auth_profile).add(list_auth_profiles).add(delete_auth_profile);
 }
 
 fn parse(id: Path<String>) -> Result<AuthProfileId> {

@@ -7,10 +7,10 @@ use actix_web::{HttpResponse, get, post};
 use serde::Deserialize;
 use subtle::ConstantTimeEq;
 use utoipa::IntoParams;
-use utoipa_actix_web::service_config::ServiceConfig;
 
 use super::Hangar;
 use super::auth::{Allowed, to};
+use super::table::Table;
 use crate::checkouts;
 use crate::error::{Code, Result};
 use crate::git::{Repo, Span};
@@ -18,8 +18,8 @@ use crate::records::{ChangedFile, Changes, Frozen, PageSize, SessionId, Synced};
 use crate::secret::{Secret, digest};
 use crate::store::turns;
 
-pub fn routes(config: &mut ServiceConfig) {
-    config.service(list_changes).service(get_diff).service(sync_checkout);
+pub fn routes(table: &mut Table) {
+    table.add(list_changes).add(get_diff).add(sync_checkout);
 }
 
 /// A reader may see only the spans that Hangar listed: other ids would open the whole repository and its history.

@@ -9,19 +9,19 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::sync::mpsc;
 use utoipa::ToSchema;
-use utoipa_actix_web::service_config::ServiceConfig;
 
 use super::auth::{Allowed, to};
 use super::authenticate::CutOff;
 use super::request::{Body, IdempotencyKey};
+use super::table::Table;
 use super::{Hangar, events};
 use crate::error::{Code, Problem, Result};
 use crate::messages::Ask;
 use crate::messages::session::{AskAside, Compact, SideReply};
 use crate::records::{Compaction, SessionId, SideAnswer, TurnId, TurnStatus, Usage};
 
-pub fn routes(config: &mut ServiceConfig) {
-    config.service(compact).service(ask_aside);
+pub fn routes(table: &mut Table) {
+    table.add(compact).add(ask_aside);
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]

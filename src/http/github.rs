@@ -4,10 +4,10 @@ use actix_web::web::{Json, Path, Query};
 use actix_web::{HttpResponse, delete, get, post};
 use serde::{Deserialize, Serialize, Serializer};
 use utoipa::{IntoParams, ToSchema};
-use utoipa_actix_web::service_config::ServiceConfig;
 
 use super::auth::{Allowed, to};
 use super::request::{Body, IdempotencyKey, Wait};
+use super::table::Table;
 use super::{App, Hangar};
 use crate::access::{Caller, Scope};
 use crate::error::{Code, Problem, Result};
@@ -15,8 +15,8 @@ use crate::github::{Connect, Flow};
 use crate::records::{AgentId, ConnectionId, ConnectionScope, ConnectionSlot, GithubStatus, RequestDigests, SignIn};
 use crate::secret::{Secret, digest};
 
-pub fn routes(config: &mut ServiceConfig) {
-    config.service(connect).service(disconnect).service(get_sign_in).service(cancel_sign_in).service(github_status);
+pub fn routes(table: &mut Table) {
+    table.add(connect).add(disconnect).add(get_sign_in).add(cancel_sign_in).add(github_status);
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize, ToSchema)]

@@ -22,6 +22,7 @@ mod rates;
 mod request;
 mod sandboxes;
 mod sessions;
+mod table;
 mod transcript;
 mod turns;
 mod usage;
@@ -36,9 +37,8 @@ use actix_web::dev::Server;
 use actix_web::middleware::from_fn;
 use actix_web::{HttpServer, web};
 use tokio_util::sync::CancellationToken;
-use utoipa_actix_web::AppExt;
-use utoipa_actix_web::service_config::ServiceConfig;
 
+use self::table::Table;
 use crate::access::OwnerToken;
 use crate::messages::Core;
 use crate::messages::broker::BrokerMailbox;
@@ -71,19 +71,27 @@ pub struct App {
 
 type Hangar = web::Data<App>;
 
-/// Every handler. The OpenAPI document is made from this list too.
-fn routes(config: &mut ServiceConfig) {
-    config.configure(sessions::routes).configure(turns::routes).configure(transcript::routes);
-    config.configure(publications::routes);
-    config.configure(conversation::routes).service(usage::sum_usage);
-    config.configure(checkouts::routes);
-    config.configure(users::routes);
-    config.configure(openai::routes);
-    config.configure(sandboxes::routes);
-    config.configure(webhooks::routes);
-    config.service(events::stream_events).configure(approvals::routes).configure(operations::routes);
-    config.configure(github::routes).configure(previews::routes);
-    config.configure(auth_profiles::routes).service(providers::list_providers).service(downloads::download_file);
+/// Every handler. A path is tried against them in this order, so the busiest come first.
+fn routes(table: &mut Table) {
+    let groups = [
+        turns::routes,
+        openai::routes,
+        sessions::routes,
+        transcript::routes,
+        approvals::routes,
+        publications::routes,
+        conversation::routes,
+        checkouts::routes,
+        users::routes,
+        sandboxes::routes,
+        webhooks::routes,
+        operations::routes,
+        github::routes,
+        previews::routes,
+        auth_profiles::routes,
+    ];
+    groups.iter().for_each(|group| group(table));
+    table.add(events::stream_events).add(usage::sum_usage).add(providers::list_providers).add(downloads::download_file);
 }
 
 pub fn server(app: App, listener: TcpListener) -> std::io::Result<Server> {
@@ -92,12 +100,10 @@ pub fn server(app: App, listener: TcpListener) -> std::io::Result<Server> {
         actix_web::App::new()
             .app_data(app.clone())
             .configure(request::explain_bad_input)
+            .configure(|config| routes(&mut Table::Served(config)))
             .configure(openapi::routes)
             .configure(console::routes)
             .configure(workers::routes)
-            .into_utoipa_app()
-            .configure(routes)
-            .into_app()
             .default_service(web::to(openapi::no_such_route))
             .wrap(from_fn(authenticate::authenticate))
             .wrap(from_fn(observe::observe))

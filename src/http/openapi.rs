@@ -7,9 +7,9 @@ use actix_web::http::header::{ALLOW, HeaderValue};
 use actix_web::{HttpRequest, HttpResponse, ResponseError, web};
 use serde_json::{Value, json};
 use utoipa::OpenApi;
-use utoipa_actix_web::AppExt;
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
+use super::table::Table;
 use crate::error::{Code, Problem};
 
 #[derive(OpenApi)]
@@ -18,8 +18,8 @@ struct Frame;
 
 /// Made when it is first asked for, to keep it out of start-up.
 static DOCUMENT: LazyLock<Value> = LazyLock::new(|| {
-    let (_, document) =
-        actix_web::App::new().into_utoipa_app().openapi(Frame::openapi()).configure(super::routes).split_for_parts();
+    let mut document = Frame::openapi();
+    super::routes(&mut Table::Described(&mut document));
     let mut document = json!(document);
     document["components"]["securitySchemes"] = json!({ "bearer": { "type": "http", "scheme": "bearer" } });
     let schema = json!({ "$ref": "#/components/schemas/Problem" });

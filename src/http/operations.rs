@@ -4,10 +4,10 @@ use actix_web::web::{Json, Path, Query};
 use actix_web::{HttpResponse, get, post};
 use serde::Serialize;
 use utoipa::ToSchema;
-use utoipa_actix_web::service_config::ServiceConfig;
 
 use super::Hangar;
 use super::auth::{Allowed, to};
+use super::table::Table;
 use crate::error::{Code, Result};
 use crate::files::off_thread;
 use crate::messages::Ask;
@@ -17,8 +17,8 @@ use crate::metrics::METRICS;
 use crate::records::{AuditEntry, Page, Paging};
 use crate::store::audit;
 
-pub fn routes(config: &mut ServiceConfig) {
-    config.service(health).service(readiness).service(metrics).service(actors).service(inject_panic).service(audit_log);
+pub fn routes(table: &mut Table) {
+    table.add(health).add(readiness).add(metrics).add(actors).add(inject_panic).add(audit_log);
 }
 
 #[derive(Serialize, ToSchema)]

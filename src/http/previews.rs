@@ -4,17 +4,17 @@ use actix_web::get;
 use actix_web::web::{Json, Path, Query};
 use serde::Deserialize;
 use utoipa::IntoParams;
-use utoipa_actix_web::service_config::ServiceConfig;
 
 use super::Hangar;
 use super::auth::{Allowed, to};
 use super::github::Whose;
+use super::table::Table;
 use crate::error::Result;
 use crate::github::{FoundRepository, Preview};
 use crate::records::Page;
 
-pub fn routes(config: &mut ServiceConfig) {
-    config.service(preview_issue).service(find_repositories);
+pub fn routes(table: &mut Table) {
+    table.add(preview_issue).add(find_repositories);
 }
 
 /// Preview a public issue or pull request

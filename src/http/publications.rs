@@ -3,11 +3,11 @@
 use actix_web::http::StatusCode;
 use actix_web::web::{Json, Path, Query};
 use actix_web::{HttpRequest, HttpResponse, get, patch, post, put};
-use utoipa_actix_web::service_config::ServiceConfig;
 
 use super::auth::{Allowed, Needs, SignedIn, to};
 use super::authenticate::CutOff;
 use super::request::{Body, IdempotencyKey, Wait};
+use super::table::Table;
 use super::{App, Hangar};
 use crate::access::Caller;
 use crate::error::{Code, Result};
@@ -22,10 +22,10 @@ use crate::records::{
 };
 use crate::store::publications;
 
-pub fn routes(config: &mut ServiceConfig) {
-    config.service(publish).service(list_publications).service(get_publication);
-    config.service(confirm_publication).service(cancel_publication).service(get_credit).service(set_credit);
-    config.service(inspect).service(edit).service(ready).service(merge).service(close);
+pub fn routes(table: &mut Table) {
+    table.add(publish).add(list_publications).add(get_publication);
+    table.add(confirm_publication).add(cancel_publication).add(get_credit).add(set_credit);
+    table.add(inspect).add(edit).add(ready).add(merge).add(close);
 }
 
 /// The publication, if the caller may see its session.

@@ -3,17 +3,17 @@
 use actix_web::web::{Json, Query};
 use actix_web::{get, post};
 use serde_json::json;
-use utoipa_actix_web::service_config::ServiceConfig;
 
 use super::Hangar;
 use super::auth::{Allowed, to};
 use super::request::Body;
+use super::table::Table;
 use crate::error::Result;
 use crate::records::{Page, Paging, SandboxChoice, SandboxInfo};
 use crate::store::audit;
 
-pub fn routes(config: &mut ServiceConfig) {
-    config.service(list_sandboxes).service(recreate_sandboxes);
+pub fn routes(table: &mut Table) {
+    table.add(list_sandboxes).add(recreate_sandboxes);
 }
 
 /// List the running sandboxes

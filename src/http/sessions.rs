@@ -4,11 +4,11 @@ use actix_web::web::{Json, Path, Query};
 use actix_web::{HttpResponse, delete, get, post};
 use serde::Deserialize;
 use utoipa::IntoParams;
-use utoipa_actix_web::service_config::ServiceConfig;
 
 use super::Hangar;
 use super::auth::{Allowed, to};
 use super::request::{Body, IdempotencyKey};
+use super::table::Table;
 use crate::error::Result;
 use crate::messages::Ask;
 use crate::messages::registry::CreateSession;
@@ -16,8 +16,8 @@ use crate::messages::session::DeleteSession;
 use crate::records::{NewSession, Page, Paging, Session, SessionId};
 use crate::store::sessions;
 
-pub fn routes(config: &mut ServiceConfig) {
-    config.service(create_session).service(list_sessions).service(get_session).service(delete_session);
+pub fn routes(table: &mut Table) {
+    table.add(create_session).add(list_sessions).add(get_session).add(delete_session);
 }
 
 /// Create a session

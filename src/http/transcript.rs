@@ -6,10 +6,10 @@ use bytes::Bytes;
 use futures_util::stream;
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
-use utoipa_actix_web::service_config::ServiceConfig;
 
 use super::Hangar;
 use super::auth::{Allowed, to};
+use super::table::Table;
 use crate::error::{Code, Result};
 use crate::messages::Ask;
 use crate::messages::mirror::Index;
@@ -18,8 +18,8 @@ use crate::store::{search, transcript};
 
 const LONGEST_QUERY: usize = 1024;
 
-pub fn routes(config: &mut ServiceConfig) {
-    config.service(read_transcript).service(export_transcript).service(search_transcripts);
+pub fn routes(table: &mut Table) {
+    table.add(read_transcript).add(export_transcript).add(search_transcripts);
 }
 
 /// Read a session's transcript, oldest first

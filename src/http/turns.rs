@@ -5,12 +5,12 @@ use actix_web::web::{Json, Path, Query};
 use actix_web::{HttpRequest, HttpResponse, get, post};
 use serde::Serialize;
 use utoipa::ToSchema;
-use utoipa_actix_web::service_config::ServiceConfig;
 
 use super::Hangar;
 use super::auth::{Allowed, to};
 use super::authenticate::CutOff;
 use super::request::{Body, IdempotencyKey, Wait};
+use super::table::Table;
 use crate::error::Result;
 use crate::messages::Ask;
 use crate::messages::session::{AbortTurn, SubmitTurn};
@@ -18,8 +18,8 @@ use crate::records::{NewTurn, Page, Paging, SessionId, Turn, TurnId};
 use crate::store::turns;
 use crate::streams::TurnWatch;
 
-pub fn routes(config: &mut ServiceConfig) {
-    config.service(send_turn).service(list_turns).service(get_turn).service(cancel_turn).service(abort);
+pub fn routes(table: &mut Table) {
+    table.add(send_turn).add(list_turns).add(get_turn).add(cancel_turn).add(abort);
 }
 
 /// Waits for the turn where a watch is given. A shutdown can end the wait early, which `otherwise` then shows.

@@ -4,10 +4,10 @@ use actix_web::web::{Json, Path, Query};
 use actix_web::{HttpResponse, delete, get, patch, post, put};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
-use utoipa_actix_web::service_config::ServiceConfig;
 
 use super::auth::{Allowed, SignedIn, to};
 use super::request::{Body, IdempotencyKey};
+use super::table::Table;
 use super::{App, Hangar};
 use crate::access::Caller;
 use crate::error::Result;
@@ -17,10 +17,10 @@ use crate::records::{
 use crate::secret::Secret;
 use crate::store::{Created, Tx, users};
 
-pub fn routes(config: &mut ServiceConfig) {
-    config.service(me).service(create_user).service(list_users).service(set_role).service(remove_user);
-    config.service(issue_token).service(list_tokens).service(revoke_token);
-    config.service(list_members).service(add_member).service(remove_member);
+pub fn routes(table: &mut Table) {
+    table.add(me).add(create_user).add(list_users).add(set_role).add(remove_user);
+    table.add(issue_token).add(list_tokens).add(revoke_token);
+    table.add(list_members).add(add_member).add(remove_member);
 }
 
 /// See who the token belongs to, and its rights

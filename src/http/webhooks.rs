@@ -4,11 +4,11 @@ use actix_web::web::{Json, Path, Payload, Query};
 use actix_web::{HttpRequest, HttpResponse, get, post};
 use serde::Deserialize;
 use utoipa::IntoParams;
-use utoipa_actix_web::service_config::ServiceConfig;
 
 use super::Hangar;
 use super::auth::{Allowed, to};
 use super::request::bytes_within;
+use super::table::Table;
 use crate::error::{Code, Result};
 use crate::records::{Delivery, DeliveryId, DeliveryStatus, ErrandReport, Page, Paging, Receipt};
 use crate::store::{deliveries, errands};
@@ -17,8 +17,8 @@ use crate::webhooks::github::{self, Received};
 /// Anyone can send this much. It holds an issue and a comment of the greatest length, in any encoding.
 const PAYLOAD_BYTES: usize = 2 << 20;
 
-pub fn routes(config: &mut ServiceConfig) {
-    config.service(receive_from_github).service(list_errands).service(list_deliveries).service(retry_delivery);
+pub fn routes(table: &mut Table) {
+    table.add(receive_from_github).add(list_errands).add(list_deliveries).add(retry_delivery);
 }
 
 /// Receive an event from GitHub

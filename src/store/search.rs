@@ -69,6 +69,9 @@ pub fn find(
     );
     let (first, last) = span(connection, session, viewer)?;
     let last = paging.after.map_or(last, |after| last.min(after.saturating_sub(1)));
+    if last == 0 {
+        return Ok(Page { items: Vec::new(), next: None });
+    }
     let params = (phrases.join(" "), last, session, Json(short), viewer, first);
     page(connection, &sql, params, paging, |row| {
         let excerpt = excerpt(row.get_ref(5)?.as_str()?, words.first().unwrap_or(&""));

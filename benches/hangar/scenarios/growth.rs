@@ -35,9 +35,9 @@ const STORY: &str = r#"
     GET /v1/webhooks/errands
     GET /v1/me
     GET /v1/me/credit
-    PUT /v1/auth-profiles/spare < {"token": "$token"}
+    PUT /v1/auth-profiles/github-copilot:spare < {"token": "$token"}
     GET /v1/auth-profiles
-    DELETE /v1/auth-profiles/spare
+    DELETE /v1/auth-profiles/github-copilot:spare
     POST /v1/github/connections < {"scope": "agent", "agent": "main", "token": "$token"}
     DELETE /v1/github/connections?scope=agent&agent=main
     GET /v1/github/status

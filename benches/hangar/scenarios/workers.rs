@@ -102,7 +102,7 @@ pub async fn crowd(_: &Rig) -> Vec<Row> {
     lock.lock().unwrap();
     let sessions = join_all((0..AT_ONCE).map(|_| placed(&hangar))).await;
     run(&hangar, &hangar.session().await, "true").await;
-    let (before, began) = (mebibytes(hangar.pid(), "Pss:"), Instant::now());
+    let (before, began) = (mebibytes(hangar.pid(), "Anonymous:"), Instant::now());
 
     let command = format!("touch made {0}/$$; flock --shared {0}/lock true", shared.display());
     let turns = join_all(sessions.iter().map(|session| run(&hangar, session, &command)));
@@ -112,12 +112,12 @@ pub async fn crowd(_: &Rig) -> Vec<Row> {
         }
         let (elapsed, connected) = (began.elapsed(), hangar.metric("hangar_workers_connected").await);
         let holding = connected.min(hangar.metric("hangar_turns_running").await);
-        let grown = mebibytes(hangar.pid(), "Pss:") - before;
+        let grown = mebibytes(hangar.pid(), "Anonymous:") - before;
         drop(lock);
         vec![
             Row { target: Some(Target::AtLeast(AT_ONCE as f64)), ..figure("Workers holding turns at once", holding) },
             figure("Until all of them did (ms)", elapsed.as_secs_f64() * 1e3),
-            figure("The gateway's memory for each, PSS (MiB)", grown / AT_ONCE as f64),
+            figure("The gateway's heap for each (MiB)", grown / AT_ONCE as f64),
         ]
     });
     hangar.stop().await;
@@ -159,7 +159,7 @@ pub async fn ceiling(_: &Rig) -> Vec<Row> {
             break;
         }
     }
-    rows.push(figure("The gateway's memory at the end, PSS (MiB)", mebibytes(hangar.pid(), "Pss:")));
+    rows.push(figure("The gateway's heap at the end (MiB)", mebibytes(hangar.pid(), "Anonymous:")));
     rows.push(figure("Its CPU time a turn at the best rate (ms)", best.1 * 1e3));
     rows.push(figure("Turns a second that would fill its actors", 1.0 / best.2));
     hangar.stop().await;

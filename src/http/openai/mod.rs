@@ -12,12 +12,12 @@ use actix_web::web::{Json, Path};
 use actix_web::{HttpRequest, HttpResponse, get, post};
 use serde::Serialize;
 use utoipa::ToSchema;
-use utoipa_actix_web::service_config::ServiceConfig;
 
 pub use retries::Unanswered;
 
 use super::auth::{Allowed, to};
 use super::request::{Body, IdempotencyKey};
+use super::table::Table;
 use super::{App, Hangar};
 use crate::access::{Caller, Writable};
 use crate::error::{Code, OrProblem, Problem, Result};
@@ -33,8 +33,8 @@ use retries::Owed;
 
 const SESSION_HEADER: &str = "x-hangar-session";
 
-pub fn routes(config: &mut ServiceConfig) {
-    config.service(complete_chat).service(list_models).service(get_model);
+pub fn routes(table: &mut Table) {
+    table.add(complete_chat).add(list_models).add(get_model);
 }
 
 /// Complete a chat, in OpenAI's form
