@@ -6,3 +6,6 @@ CREATE TABLE github_connections (
     -- The account, the expiry and the sealed refresh token, as JSON.
     record TEXT NOT NULL
 ) STRICT;
+
+-- The account that a turn acts as, noted before it waits, so that it cannot go on as another.
+ALTER TABLE turns ADD COLUMN acts_as TEXT;

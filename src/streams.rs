@@ -24,7 +24,7 @@ pub enum Notice {
     TurnChanged(Arc<Turn>),
     PublicationChanged(Box<Publication>),
     SessionDeleted(SessionId),
-    /// The digests of tokens that no longer allow what they did.
+    /// Tokens that no longer allow what they did: by digest for their requests, or by id for their commands.
     RightsChanged(Vec<String>),
     Used(Usage),
     /// With how many older deliveries failed, to make room.

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 
+use crate::access::OwnerToken;
 use crate::config::{Agent, Config, StateDir};
 use crate::error::{Code, OrProblem, Result};
 use crate::files;
@@ -43,7 +44,7 @@ pub fn choose(
     Ok(Workspace { kind: WorkspaceKind::InPlace, path, checkout: None })
 }
 
-/// What an agent must not reach, if this resolved path overlaps any: Hangar's `state` or its `configuration`.
+/// What an agent must not reach, if this resolved path overlaps any: Hangar's `state`, `configuration` or `credentials`.
 pub fn holds_hangars_own(path: &Path, config: &Config, state: &StateDir) -> Option<&'static str> {
     // A link in the workspace is as good as the file: replacing it changes what Hangar reads next.
     let overlaps = |own: &Path| {
@@ -54,6 +55,9 @@ pub fn holds_hangars_own(path: &Path, config: &Config, state: &StateDir) -> Opti
     let homes = config.agents.all().map(|agent| agent.copilot_home(state));
     if overlaps(state.root()) || homes.chain(state.turn_homes()).any(|home| overlaps(&home)) {
         return Some("state");
+    }
+    if OwnerToken::named_file().iter().chain(config.workers.kubeconfigs()).any(|file| overlaps(file)) {
+        return Some("credentials");
     }
     config.source.as_deref().is_some_and(overlaps).then_some("configuration")
 }

@@ -10,7 +10,7 @@ pub use owner::OwnerToken;
 pub use roles::{Rights, Roles, SandboxRule, Scope};
 
 use crate::error::{Code, Result};
-use crate::records::{AgentId, Bearer, Session, TokenId, UserId, WorkspaceKind};
+use crate::records::{AgentId, Bearer, Session, TokenId, TurnSettings, UserId, WorkspaceKind};
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct Caller {
@@ -100,7 +100,7 @@ impl Caller {
         if self.requires_sandbox() && session.workspace.kind == WorkspaceKind::InPlace {
             return Err(Code::Forbidden.because(format!("the role {} works only in private workspaces", self.role)));
         }
-        Ok(Writable { session, caller: self.clone() })
+        Ok(Writable { session, caller: self.clone(), follows: None })
     }
 }
 
@@ -110,4 +110,6 @@ impl Caller {
 pub struct Writable {
     pub session: Session,
     pub caller: Caller,
+    /// For work on the conversation so far: the settings of the turn that last added to it.
+    pub follows: Option<Box<TurnSettings>>,
 }

@@ -46,7 +46,12 @@ pub async fn subscribed(core: &Core, agent: Agent<'_>, settings: &TurnSettings) 
         token,
         profile: agent.setting(|agent| &agent.auth_profile),
     };
-    let auth = match wishes.choose(|name| std::env::var(name).ok()) {
+    let config = core.config();
+    // On GitHub Enterprise Cloud, `gh`'s variables hold that host's token, which github.com's Copilot must not get.
+    let host = config.gateway.github.host.as_str();
+    let is_elsewhere = host.ends_with(".ghe.com") && !config.runtime.env.values().any(|it| it.expose().contains(host));
+    let is_foreign = |name: &str| is_elsewhere && matches!(name, "GH_TOKEN" | "GITHUB_TOKEN");
+    let auth = match wishes.choose(|name| std::env::var(name).ok().filter(|_| !is_foreign(name))) {
         Source::Ready(auth) => auth,
         Source::Profile(AuthChoice::Stored(id)) => Auth::of_profile(id.as_str().into(), profile_token(core, id).await?),
         Source::Profile(AuthChoice::SystemConnection) => {

@@ -56,7 +56,7 @@ impl Config {
             environment(name).inspect(|value| drop(variables.borrow_mut().insert(name.into(), Secret::new(value))))
         };
         let reserved = super::ServiceCredential::variables_in(&tree);
-        expand(&mut tree, "", &note)?;
+        expand(&mut tree, "", &|key, name| if is_public(key) { environment(name) } else { note(name) })?;
         let mut config: Self = serde_path_to_error::deserialize(tree).map_err(|error| explain(&error))?;
         config.variables = variables.into_inner();
         config.outdated = outdated;
@@ -121,9 +121,18 @@ pub(super) fn check_id(key: &str, id: &str) -> Result<()> {
     is_plain.then_some(()).ok_or_else(|| invalid(key, "an id is 1 to 64 letters, digits, `-` and `_`"))
 }
 
-fn expand(tree: &mut Value, key: &str, environment: Environment) -> Result<()> {
+/// Whether a setting is a name or a text that a project's files may hold too. A variable anywhere else is taken for a secret.
+fn is_public(key: &str) -> bool {
+    let public = ["repositories", "name", "email", "model", "id", "host", "image", "description", "systemPrompt"];
+    let mut path = key.split(['.', '[']).filter(|part| !part.ends_with(']'));
+    path.next_back().is_some_and(|last| public.contains(&last)) && !path.any(|part| part == "env" || part == "headers")
+}
+
+fn expand(tree: &mut Value, key: &str, environment: &dyn Fn(&str, &str) -> Option<String>) -> Result<()> {
     match tree {
-        Value::String(text) => *text = substitute(text, environment).map_err(|why| invalid(key, &why))?,
+        Value::String(text) => {
+            *text = substitute(text, &|name| environment(key, name)).map_err(|why| invalid(key, &why))?
+        }
         Value::Array(items) => {
             for (index, item) in items.iter_mut().enumerate() {
                 expand(item, &format!("{key}[{index}]"), environment)?;

@@ -33,7 +33,7 @@ mod web;
 mod webhooks;
 mod workers;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -101,19 +101,21 @@ pub struct Config {
     pub variables: std::collections::BTreeMap<String, Secret>,
 }
 
+/// Variables and headers also give paths and addresses, which a model has to see. A key in base64 can start with `/` too.
+fn is_place(value: &Secret) -> bool {
+    let top: PathBuf = Path::new(value.expose()).components().take(2).collect();
+    top.is_absolute() && top.exists()
+        || url::Url::parse(value.expose()).is_ok_and(|url| url.has_host() && url.password().is_none())
+}
+
 impl Config {
     /// Every value here that may be a credential.
     pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
         let providers = self.models.providers.values().flat_map(|provider| provider.secrets());
-        // Variables also give paths and addresses, which a model has to see.
-        let is_place = |value: &Secret| {
-            value.expose().starts_with('/')
-                || url::Url::parse(value.expose()).is_ok_and(|url| url.has_host() && url.password().is_none())
-        };
         let values = self.variables.values().chain(self.runtime.env.values()).chain(self.extension_values());
         let values = values.chain(self.workers.profiles.values().flat_map(|profile| profile.env.values()));
         let providers = providers.chain(&self.gateway.control_ui.github.token).chain(self.webhooks.secrets());
-        providers.chain(values.filter(move |value| !is_place(value))).chain(self.signing_secrets())
+        providers.chain(values.filter(|value| !is_place(value))).chain(self.signing_secrets())
     }
 }
 

@@ -145,7 +145,7 @@ impl Provider {
 
     pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
         let of_models = self.models.iter().flat_map(|model| model.headers.values());
-        self.api_key.iter().chain(self.headers.values()).chain(of_models)
+        self.api_key.iter().chain(self.headers.values().chain(of_models).filter(|value| !super::is_place(value)))
     }
 
     pub fn check(&self, id: &str) -> Result<(), Mistake> {

@@ -84,6 +84,10 @@ impl Default for WorkerProfile {
 }
 
 impl Workers {
+    pub fn kubeconfigs(&self) -> impl Iterator<Item = &PathBuf> {
+        self.profiles.values().filter_map(|profile| profile.kubernetes.as_ref()?.kubeconfig.as_ref())
+    }
+
     /// The profile for a new session: the one that was asked for, or else the operator's choice. None is the gateway.
     pub fn place(&self, asked: Option<String>, agent: Agent, creator: &Caller) -> Result<Option<String>> {
         let for_sandboxed = self.for_sandboxed.as_ref().filter(|_| creator.requires_sandbox());

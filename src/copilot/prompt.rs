@@ -75,7 +75,7 @@ pub fn continuation(results: &[(&ToolCall, String)], steers: &[String]) -> Strin
     format!(
         "This is Hangar, not the person. The conversation was paused while these tool calls waited, so they may show as \
          interrupted. These are their real results, one JSON line each; do not repeat them. Any other interrupted call has \
-         no result. Go on with the task.\n{}",
+         no result, and a script that was stopped has already made its earlier calls. Go on with the task.\n{}",
         lines.chain(steers).collect::<Vec<_>>().join("\n")
     )
 }

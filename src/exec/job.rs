@@ -70,6 +70,15 @@ impl Job {
         });
     }
 
+    /// Stops the command if `signal` comes before its end.
+    pub fn stop_at(&self, signal: impl Future<Output = ()> + Send + 'static) {
+        let stop = self.stop.clone();
+        tokio::spawn(async move {
+            stop.run_until_cancelled(signal).await;
+            stop.cancel();
+        });
+    }
+
     pub fn take_output(&self) -> String {
         self.output.lock().take()
     }

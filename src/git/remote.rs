@@ -64,18 +64,22 @@ impl Remote {
 
     pub(super) fn explain(&self, output: &Output) -> Problem {
         let mut problem = output.problem(if self.web.is_some() { meaning(&output.stderr) } else { Code::GitFailed });
+        // Git does not pass on how long GitHub asks for.
+        problem.retry_after = (self.web.is_some() && output.stderr.contains(RATE_LIMIT)).then_some(60);
         problem.detail = format!("{}: {}", self.name, problem.detail);
         problem.detail = self.token.iter().fold(problem.detail, |detail, token| token.mask(detail));
         problem
     }
 }
 
+const RATE_LIMIT: &str = "rate limit";
+
 /// What is not known to be a refusal may pass.
 fn meaning(complaint: &str) -> Code {
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| complaint.contains(phrase));
     if says(&["was archived"]) {
         Code::RepositoryArchived
-    } else if says(&["rate limit"]) {
+    } else if says(&[RATE_LIMIT]) {
         Code::GitUnreachable
     } else if says(&["Authentication failed", "could not read Username", "error: 403", "Authorization error"]) {
         Code::RepositoryForbidden

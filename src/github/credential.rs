@@ -22,6 +22,8 @@ pub struct Pinned {
     agent: AgentId,
     selection: Option<Selection>,
     hold: Hold,
+    /// The turn began as another account, and was parked.
+    is_replacement: bool,
 }
 
 /// What a command is launched with.
@@ -49,6 +51,19 @@ pub struct Verified {
 }
 
 impl Pinned {
+    /// Tells accounts apart, and outlasts a refresh or a reconnection.
+    pub fn account(&self) -> String {
+        match &self.selection {
+            None => "native".into(),
+            Some(it) => it.managed.as_ref().map(|managed| managed.record().account.id.to_string()).unwrap_or_default(),
+        }
+    }
+
+    /// For a turn that has already acted as this account, if as any.
+    pub fn following(self, account: Option<&str>) -> Self {
+        Self { is_replacement: account.is_some_and(|account| account != self.account()), ..self }
+    }
+
     pub fn is_managed(&self) -> bool {
         self.selection.is_some()
     }
@@ -62,6 +77,11 @@ impl Pinned {
 
     /// Reads and checks the profile now, without asking GitHub. None where the native identity has no token.
     pub async fn credential(&self) -> Result<Option<Credential>> {
+        if self.is_replacement {
+            let problem =
+                Code::GithubIdentityUnavailable.because("the agent's GitHub account changed while this turn waited");
+            return Err(problem.hint("End the turn. The next one acts as the new account."));
+        }
         let Some(selection) = &self.selection else { return Ok(self.native().await) };
         let managed = selection.managed()?;
         let token = self.github.live_token(managed).await?;
@@ -80,7 +100,13 @@ impl Pinned {
 impl Github {
     pub fn pin(&self, agent: &AgentId) -> Pinned {
         let selection = self.effective(agent);
-        Pinned { github: self.clone(), agent: agent.clone(), hold: self.hold_selected(selection.as_ref()), selection }
+        Pinned {
+            github: self.clone(),
+            agent: agent.clone(),
+            hold: self.hold_selected(selection.as_ref()),
+            selection,
+            is_replacement: false,
+        }
     }
 
     /// Holds whatever is connected to the scope now.

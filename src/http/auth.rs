@@ -78,7 +78,9 @@ impl Allowed<to::Write> {
     pub async fn conversation(&self, app: &App, id: &SessionId) -> Result<Writable> {
         let (mut target, id) = (self.writable(app, id).await?, id.clone());
         let last = app.core.db.read(move |connection| turns::last_model(connection, &id)).await?;
-        target.session.model = last.or(target.session.model);
+        if let Some((model, settings)) = last {
+            (target.session.model, target.follows) = (Some(model), Some(settings));
+        }
         Ok(target)
     }
 

@@ -79,7 +79,7 @@ impl<'a> Recorded<'a> {
     async fn require_latest(&self) -> Result<()> {
         let Publication { id, session_id, .. } = self.publication.clone();
         let newer = self.core.db.read(move |connection| {
-            let latest = publications::last_published(connection, &session_id)?.filter(|latest| latest.id != id);
+            let latest = publications::last_shared(connection, &session_id)?.filter(|latest| latest.id != id);
             Ok(latest.or(publications::open(connection, &session_id)?.pop()))
         });
         match newer.await? {

@@ -96,6 +96,16 @@ pub struct TurnSettings {
     pub publication: Option<NewPublication>,
 }
 
+impl TurnSettings {
+    /// Whether it reaches its model by an endpoint or an account that an administrator gave it.
+    pub fn has_own_way(&self) -> bool {
+        self.use_logged_in_user.is_some()
+            || self.token.is_some()
+            || self.copilot_home.is_some()
+            || self.provider.is_some()
+    }
+}
+
 /// Narrows the tools that the configuration allows. It can never add one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields, default)]

@@ -135,10 +135,18 @@ pub fn cut_off_role(tx: &mut Tx, role: &str) -> Result<()> {
     people.iter().try_for_each(|person| cut_off(tx, person, None))
 }
 
-/// Aborts the turns, cancels the publications and closes the streams, of one of a person's tokens or of them all.
+/// Closes the streams, stops the commands, aborts the turns and cancels the publications, of one of a person's tokens or of them all.
 fn cut_off(tx: &mut Tx, user: &UserId, token: Option<&TokenId>) -> Result<()> {
     // First, so that they carry nothing of what follows.
     close_streams(tx, user, token)?;
+    let ids = match token {
+        Some(token) => vec![token.to_string()],
+        None => {
+            let sql = "SELECT id FROM tokens WHERE user_id = ? UNION ALL SELECT ?";
+            tx.all(sql, (user, TokenId::relayed(user)), |row| row.get(0))?
+        }
+    };
+    tx.announce(Notice::RightsChanged(ids));
     let sql = "SELECT session_id, id FROM turns INDEXED BY turns_open
                WHERE NOT mirrored AND finished_at IS NULL AND sender = ?1 AND (?2 IS NULL OR token_id = ?2)";
     for (session, turn) in tx.all(sql, (user, token), |row| row.try_into())? {

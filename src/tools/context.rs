@@ -13,6 +13,7 @@ use crate::github::{Github, Pinned};
 use crate::net::GuardedClient;
 use crate::records::{Session, ToolCall, TurnId};
 use crate::secret::Secrets;
+use crate::streams::Streams;
 use crate::workers::Seat;
 
 #[derive(Clone)]
@@ -27,6 +28,7 @@ pub struct TurnContext {
     pub client: GuardedClient,
     pub github: Github,
     pub sandboxes: Sandboxes,
+    pub streams: Streams,
     /// The GitHub identity that the agent had when this turn began.
     pub identity: Pinned,
     /// Where its commands and file tools run, if not on the gateway.

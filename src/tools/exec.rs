@@ -156,6 +156,7 @@ impl Tool for Exec {
         if in_background {
             self.jobs.check_room(&session.id)?;
         }
+        let revoked = turn.sender.token.as_ref().map(|token| turn.streams.rights_change(token.to_string()));
         let github = github_identity::for_command(turn, standing).await?;
         let hold = github.as_ref().map(|credential| credential.hold.clone());
         let variables = match Placement::of(turn) {
@@ -182,6 +183,7 @@ impl Tool for Exec {
             false => turn.setting(|tools| &tools.exec.timeout_seconds).copied().unwrap_or(TIMEOUT),
         };
         let job = Job::watch(launcher.launch(launch).await?, timeout_seconds.unwrap_or(usual).0, turn.secrets.clone());
+        revoked.into_iter().for_each(|revoked| job.stop_at(revoked));
         let is_bound = hold.map(|hold| job.keep(hold)).is_some();
         // Not a count, which after a restart would give an old id to a new command.
         let id = format!("{:08x}", uuid::Uuid::new_v4().as_fields().0);

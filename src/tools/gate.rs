@@ -1,7 +1,7 @@
 //! The one gate: policy, loop detection, hooks, approval, and only then the launch.
 
 use std::borrow::Cow;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -45,6 +45,8 @@ pub struct TurnGate {
     choice: ToolChoice,
     tools: Vec<Rc<dyn Tool>>,
     history: RefCell<History>,
+    /// How many calls `tool_call` and `run_code` have made.
+    inner_calls: Cell<usize>,
     /// Calls that only read run together. Any other runs alone, in the order that the model made them.
     order: RwLock<()>,
 }
@@ -64,6 +66,7 @@ impl TurnGate {
             choice: choice.clone(),
             tools,
             history: RefCell::default(),
+            inner_calls: Cell::new(0),
             order: RwLock::new(()),
         }
     }
@@ -92,9 +95,14 @@ impl TurnGate {
             self.history.borrow_mut().record(signature, None);
             return Err(LOOP_BLOCK.into());
         }
+        let (may_wrap, before) =
+            (tool.as_ref().is_ok_and(|tool| tool.spec().group == Group::Meta), self.inner_calls.get());
         let mut result = self.tidy(async { self.admit(tool?, call).await }.await);
         let (Ok(ToolOutput { text, .. }) | Err(ToolError(text))) = &mut result;
-        self.history.borrow_mut().record(signature, Some(text));
+        // A wrapper would crowd the calls that it makes out of the history, and so hide their loop.
+        if !may_wrap || self.inner_calls.get() == before {
+            self.history.borrow_mut().record(signature, Some(text));
+        }
         if verdict == Verdict::Warn {
             text.push_str(LOOP_WARNING);
         }
@@ -271,6 +279,7 @@ impl Gate for TurnGate {
     }
 
     async fn call(&self, name: &str, arguments: Value) -> ToolResult {
+        self.inner_calls.update(|count| count + 1);
         self.pass(ToolCall {
             call_id: format!("inner_{}", uuid::Uuid::now_v7().simple()),
             tool: name.into(),

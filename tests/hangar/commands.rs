@@ -209,3 +209,19 @@ async fn by_default_a_command_that_acts_asks_and_so_does_its_input() {
     assert_eq!(turn.decide("allow-once").await.text(), "[Exit code 0]");
     assert!(session.workspace.join("x").exists());
 }
+
+#[tokio::test]
+async fn removing_a_person_ends_the_commands_that_they_left_running() {
+    let hangar = Site::for_commands().serve().await;
+    let (person, session) = (hangar.person("Mai", "maintainer").await, hangar.session().await);
+    let others = session.in_background("sleep 300").await;
+    session.seen_by(&person.api).in_background(&format!("{FAMILY}; wait")).await;
+    let pids = family(&session.workspace).await;
+    assert!(pids.iter().copied().all(is_alive));
+
+    assert_eq!(hangar.delete(&format!("/v1/users/{}", person.id)).await.status, 204);
+
+    all_gone(&pids).await;
+    let poll = json!({ "action": "poll", "id": others, "waitSeconds": 0 });
+    assert!(session.result_of("process", poll).await.contains("Running"));
+}

@@ -83,3 +83,26 @@ async fn a_mistake_stops_the_start_and_says_where_it_is() {
         assert!(said.iter().all(|part| error.contains(part)), "{said:?} in {error}");
     }
 }
+
+#[test]
+fn a_variable_is_a_secret_unless_it_gives_a_name_or_a_place() {
+    let text = r#"{
+        agents: { defaults: { repositories: ["acme/${REPOSITORY}"] } },
+        tools: {
+            github: { gitAuthor: { name: "Bot", email: "${EMAIL}@example.com" } },
+            exec: { env: { name: "${KEY}", CACHE: "${FOLDER}", AWS: "${SLASHED}" } },
+        },
+        models: { providers: { own: {
+            baseUrl: "https://a.test", api: "openai-completions", headers: { Referer: "https://b.test/app" }, models: [{ id: "m" }],
+        } } },
+    }"#;
+    let value = |name: &str| match name {
+        "FOLDER" => Some("/usr/not-made-yet".into()),
+        "SLASHED" => Some("/wJalrXUtnFEMI/K7MDENG".into()),
+        name => Some(name.to_lowercase()),
+    };
+
+    let config = hangar::config::Config::parse(text, &value).unwrap();
+
+    assert_eq!(Vec::from_iter(config.secrets().map(|secret| secret.expose())), ["key", "/wJalrXUtnFEMI/K7MDENG"]);
+}

@@ -180,3 +180,17 @@ async fn a_child_keeps_its_senders_sandbox_rule_and_does_not_expire_by_itself() 
     let flags: Vec<_> = sessions.iter().map(|it| json!([it["sandboxRequired"], it["temporary"]])).collect();
     assert_eq!(flags, [json!([true, false]), json!([false, true])]);
 }
+
+#[tokio::test]
+async fn a_loop_is_stopped_inside_a_wrapper() {
+    let script =
+        |_: &_| Reply::tool("run_code", json!({ "code": "return await tools.write({ path: 'a', content: '' })" }));
+    let hangar = Site::scripted(script).config(json!({ "tools": { "codeMode": { "enabled": true } } })).serve().await;
+    let session = hangar.session().await;
+
+    session.ask("go").await.is("failed").because("TOOL_LOOP");
+
+    let events = session.events_after(0).await.turns(1).await;
+    let writes = events.iter().filter(|event| event.name == "tool.started" && event.data["tool"] == "write").count();
+    assert!((19..=20).contains(&writes), "{writes}");
+}

@@ -279,3 +279,20 @@ async fn after_a_whole_story_no_token_is_anywhere_but_in_its_profile() {
         assert!(found.iter().all(|place| place.starts_with(profiles)), "{token} is in {found:?}");
     }
 }
+
+#[tokio::test]
+async fn a_parked_turn_goes_on_as_its_own_account_or_runs_no_command() {
+    let mut hangar = site().config(json!({ "tools": { "exec": { "mode": "ask" } } })).serve().await;
+    sign_in(&hangar, json!({}), "bot").await;
+    for (login, runs) in [("bot", true), ("other", false)] {
+        let session = hangar.session().await;
+        let turn = session.call("exec", json!({ "command": "touch ran" })).await;
+        sign_in(&hangar, json!({}), login).await;
+        hangar.restart().await;
+
+        turn.decide("allow-once").await.is("completed");
+
+        assert_eq!(session.workspace.join("ran").exists(), runs);
+        assert_eq!(session.lines().await.concat().contains("account changed while this turn waited"), !runs);
+    }
+}

@@ -120,3 +120,19 @@ async fn a_parent_with_no_checkout_lands_its_childs_work_and_nobody_elses() {
     assert!(parent.result_of("github_publish", json!({ "title": "T" })).await.contains("has no action"));
     assert!(parent.result_of("github_publish", close).await.contains(r#""state":"closed""#));
 }
+
+#[tokio::test]
+async fn a_later_personal_publication_leaves_the_shared_one_to_be_landed() {
+    let hangar = Hangar::publishing().await;
+    let session = hangar.changed(APP).await;
+    let shared = published(hangar.publish(&session).await);
+    let own = json!({ "scope": "personal", "token": hangar.remote().token("alice") });
+    hangar.post("/v1/github/connections", own).await.expect(201);
+    session.put("more.txt", "more");
+    let personal = json!({ "title": "Mine", "account": "personal" });
+    published(hangar.post(&session.path("/publications?wait=true"), personal).await.expect(200));
+
+    hangar.post(&path_of(&shared, "/ready"), head(&shared)).await.problem(409, "PUBLICATION_CHANGED");
+    let seen = hangar.get(&path_of(&shared, "/pull-request")).await.expect(200);
+    assert_eq!(hangar.post(&path_of(&shared, "/ready"), head(&seen)).await.expect(200)["draft"], false);
+}

@@ -210,3 +210,17 @@ async fn it_goes_to_the_model_that_has_the_conversation_and_not_to_the_agents() 
     let paths: Vec<_> = hangar.model().requests().iter().map(|request| request.path.clone()).collect();
     assert_eq!(paths, ["/v1/chat/completions"; 3]);
 }
+
+#[tokio::test]
+async fn it_follows_a_turn_that_brought_its_own_provider_settings_for_an_administrator_alone() {
+    let hangar = custom().await;
+    let (person, session) = (hangar.person("Mai", "maintainer").await, hangar.session().await);
+    let model = json!({ "provider": "fake", "id": "model", "headers": { "x-tenant": "private" } });
+    session.submit_with(json!({ "prompt": "private", "model": model })).await.ended().await.is("completed");
+
+    btw(&hangar, &session, "one").await;
+    person.api.post(&session.path("/btw"), json!({ "question": "two" })).await.problem(403, "FORBIDDEN");
+
+    let requests = hangar.model().requests();
+    assert_eq!(Vec::from_iter(requests.iter().map(|request| request.header("x-tenant"))), [Some("private"); 2]);
+}

@@ -325,3 +325,14 @@ async fn the_real_service_answers() {
 
     assert!(answer.contains("42"), "{answer}");
 }
+
+#[tokio::test]
+async fn an_enterprise_hosts_token_does_not_go_to_github_coms_copilot() {
+    let config = json!({
+        "agents": { "defaults": { "model": "github-copilot/gpt-test" } },
+        "gateway": { "github": { "host": "acme.ghe.com" } },
+    });
+    let hangar = Site::new().config(config).env("GH_TOKEN", "gho_of_the_enterprise").serve().await;
+
+    hangar.session().await.ask("hello").await.is("failed").because("COPILOT_AUTH_MISSING");
+}

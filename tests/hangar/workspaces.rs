@@ -36,12 +36,15 @@ async fn an_agents_folder_or_a_named_one_is_used_in_place_and_outlives_the_sessi
 }
 
 #[tokio::test]
-async fn a_folder_that_holds_hangars_state_or_configuration_is_refused() {
-    let hangar = Hangar::start().await;
+async fn a_folder_that_holds_hangars_state_configuration_or_token_is_refused() {
+    let site = Site::new().without_env("HANGAR_TOKEN");
+    site.write("project/token", crate::support::TOKEN);
+    let token_file = site.path("project/token").display().to_string();
+    let hangar = site.env("HANGAR_TOKEN_FILE", token_file).serve().await;
     let site = &hangar.site;
     std::os::unix::fs::symlink(site.state(), site.path("link")).unwrap();
 
-    for folder in ["var/state", "var", "var/state/agents", "etc", "link", "home/../var", "absent"] {
+    for folder in ["var/state", "var", "var/state/agents", "etc", "link", "home/../var", "project", "absent"] {
         let body = json!({ "workspacePath": site.path(folder) });
         let answer = hangar.post("/v1/sessions", body).await;
         assert!((400..500).contains(&answer.status), "{folder}: {}", answer.text);

@@ -17,7 +17,7 @@ const PROVIDER_PURPOSE: &str = "the turn's `model`";
 /// The model's name, and the rest of the turn's settings.
 pub fn settle(
     core: &Core,
-    Writable { session, caller, .. }: &Writable,
+    Writable { session, caller, follows, .. }: &Writable,
     request: &NewTurn,
 ) -> Result<(String, TurnSettings)> {
     let config = core.config();
@@ -31,7 +31,10 @@ pub fn settle(
     Limits::check_name("profileId", request.profile_id.as_deref())?;
     Limits::check_name("profileVersion", request.profile_version.as_deref())?;
     let NewTurn { use_logged_in_user, git_hub_token, copilot_home, .. } = request;
-    if object.is_some() || use_logged_in_user.is_some() || git_hub_token.is_some() || copilot_home.is_some() {
+    let has_own_way =
+        object.is_some() || use_logged_in_user.is_some() || git_hub_token.is_some() || copilot_home.is_some();
+    let follows = follows.as_deref().filter(|last| last.has_own_way() && request.model.is_none() && !has_own_way);
+    if has_own_way || follows.is_some() {
         caller.require(Scope::Admin)?;
     }
     let provider = object.map(|object| provider_settings(object)).transpose()?.flatten();
@@ -45,6 +48,12 @@ pub fn settle(
         provider: provider.map(|provider| core.vault.seal(PROVIDER_PURPOSE, &provider)),
         instructions: request.instructions.clone(),
         fingerprint: request.fingerprint.clone(),
+    };
+    let settings = match follows.cloned() {
+        Some(TurnSettings { use_logged_in_user, token, copilot_home, provider, .. }) => {
+            TurnSettings { use_logged_in_user, token, copilot_home, provider, ..settings }
+        }
+        None => settings,
     };
     request.instructions.iter().try_for_each(|text| config.limits.check_instructions(text))?;
     config.limits.check_attachments(&request.attachments)?;

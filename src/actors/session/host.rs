@@ -83,15 +83,22 @@ impl TurnHost {
     async fn ask_person(&self, wait: NewWait) -> Result<Option<Wait>> {
         let _turn_to_ask = self.asking.lock().await;
         self.save_seat().await;
+        let account = self.context.identity.account();
         let opened = self.services.core.db.write(move |tx| match &wait.rule {
             Some(rule) if rules::covers(tx, &rule.scope, Some(&wait.turn.session_id))? => Ok(None),
-            _ => waits::open(tx, &wait).map(Some),
+            _ => open_wait(tx, &wait, &account).map(Some),
         });
         match opened.await? {
             Some(wait) => self.await_settlement(wait).await.map(Some),
             None => Ok(None),
         }
     }
+}
+
+/// A turn that waits may be parked, and must then know whom it acted as.
+fn open_wait(tx: &mut Tx, wait: &NewWait, account: &str) -> Result<Wait> {
+    turns::note_account(tx, &wait.turn.turn_id, account)?;
+    waits::open(tx, wait)
 }
 
 #[async_trait(?Send)]
@@ -170,6 +177,7 @@ impl Host for TurnHost {
             idempotency: None,
             traceparent: Place::current().traceparent(),
         };
+        let account = self.context.identity.account();
         let opened = self.services.core.db.write(move |tx| {
             let (depth, children) = (config.limits.child_depth, config.limits.children_per_turn);
             if sessions::lineage(tx, &parent)?.len() > depth as usize
@@ -180,10 +188,8 @@ impl Host for TurnHost {
             }
             sessions::create(tx, &child, None)?;
             let child: TurnRef = turns::accept(tx, &submission, 1)?.into_inner().reference();
-            waits::open(
-                tx,
-                &NewWait { turn: parent, call, request: WaitRequest::Child { child }, timeout: None, rule: None },
-            )
+            let request = WaitRequest::Child { child };
+            open_wait(tx, &NewWait { turn: parent, call, request, timeout: None, rule: None }, &account)
         });
         let opened = opened.await;
         if opened.as_ref().is_err_and(|problem| problem.code != Code::OutcomeUnknown) {

@@ -96,7 +96,7 @@ impl Publishing for TurnHost {
             }
             let hint = "A publication runs after its turn, so look again in a later turn or a `followUp`.";
             let none = || Code::LandingRefused.because("the session has published no pull request").hint(hint);
-            publications::last_published(connection, &session)?.ok_or_else(none)
+            publications::last_shared(connection, &session)?.ok_or_else(none)
         });
         published.await
     }

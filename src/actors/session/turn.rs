@@ -63,13 +63,13 @@ pub fn ending_for(problem: Problem) -> Ending {
     }
 }
 
-pub fn context(actor: &SessionActor, Claim { turn, session, sender, .. }: &Claim) -> Result<TurnContext> {
+pub fn context(actor: &SessionActor, Claim { turn, session, sender, acts_as, .. }: &Claim) -> Result<TurnContext> {
     let core = &actor.services.core;
     let config = core.config();
     let agent = config.agents.get(&session.agent)?;
     let sender = sender.clone()?;
     sender.write_in(session.clone())?;
-    let identity = core.github.pin(&session.agent);
+    let identity = core.github.pin(&session.agent).following(acts_as.as_deref());
     Ok(TurnContext {
         worker: seating::seat(&actor.services, &config, session, &sender, &identity)?,
         sender,
@@ -81,6 +81,7 @@ pub fn context(actor: &SessionActor, Claim { turn, session, sender, .. }: &Claim
         client: core.client.clone(),
         github: core.github.clone(),
         sandboxes: core.sandboxes.clone(),
+        streams: core.streams.clone(),
         identity,
         secrets: core.secrets.clone(),
     })

@@ -68,8 +68,7 @@ impl Reach {
             sealed.push(agent.copilot_home(&self.state));
             sealed.extend(agent.setting(|agent| &agent.workspace).cloned());
         }
-        let clusters = config.workers.profiles.values().flat_map(|profile| &profile.kubernetes);
-        sealed.extend(clusters.filter_map(|cluster| cluster.kubeconfig.clone()));
+        sealed.extend(config.workers.kubeconfigs().cloned());
         sealed.into_iter().chain(self.state.turn_homes()).flat_map(fs::canonicalize).collect()
     }
 

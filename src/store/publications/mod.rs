@@ -10,7 +10,7 @@ use super::Tx;
 use super::columns::{Fetch, Json, Time};
 use super::paging::page;
 use crate::error::{Code, Problem, Result};
-use crate::records::{Page, Paging, Publication, PublicationId, SessionId, TurnId, UserId};
+use crate::records::{Page, Paging, Publication, PublicationId, PublishAs, SessionId, TurnId, UserId};
 
 /// Without the long texts, which few readers want.
 const ROWS: &str =
@@ -73,6 +73,12 @@ pub fn latest(connection: &Connection, session: &SessionId) -> Result<Option<Pub
 pub fn last_published(connection: &Connection, session: &SessionId) -> Result<Option<Publication>> {
     let sql = format!("{ROWS} WHERE session_id = ? AND status = 'published' ORDER BY ordinal DESC");
     connection.first(&sql, [session], read)
+}
+
+/// The one that can be landed.
+pub fn last_shared(connection: &Connection, session: &SessionId) -> Result<Option<Publication>> {
+    let sql = format!("{ROWS} WHERE session_id = ? AND status = 'published' AND account = ? ORDER BY ordinal DESC");
+    connection.first(&sql, (session, PublishAs::Shared), read)
 }
 
 /// The newest one in this pull request.

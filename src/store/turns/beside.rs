@@ -26,7 +26,15 @@ pub fn interrupt_side_questions(tx: &mut Tx, session: &SessionId) -> Result<()> 
 impl Claim {
     /// A side question has no use for the session's runtime conversation.
     pub fn aside(turn: Turn, session: Session, sender: Caller) -> Self {
-        Self { turn, session, binding: None, sender: Ok(sender), settled: Vec::new(), steers: Vec::new() }
+        Self {
+            turn,
+            session,
+            binding: None,
+            sender: Ok(sender),
+            settled: Vec::new(),
+            steers: Vec::new(),
+            acts_as: None,
+        }
     }
 }
 

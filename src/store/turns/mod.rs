@@ -14,7 +14,7 @@ pub use transitions::*;
 use super::columns::{Fetch, Json, Time};
 use super::paging::page;
 use crate::error::{Code, Problem, Result};
-use crate::records::{Page, Paging, SessionId, Turn, TurnId, TurnRef};
+use crate::records::{Page, Paging, SessionId, Turn, TurnId, TurnRef, TurnSettings};
 
 /// A session's turns that have not ended, through the index that holds little else.
 const OPEN: &str = "turns INDEXED BY turns_open WHERE session_id = ?1 AND NOT mirrored AND finished_at IS NULL";
@@ -96,10 +96,10 @@ pub fn any_queued(connection: &Connection, session: &SessionId) -> Result<bool> 
     connection.value(&format!("SELECT EXISTS (SELECT 1 FROM {OPEN} AND status = 'queued')"), [session])
 }
 
-/// The model that the conversation was last sent to.
-pub fn last_model(connection: &Connection, session: &SessionId) -> Result<Option<String>> {
-    let sql = "SELECT model FROM turns WHERE session_id = ? AND kind = 'prompt' AND started_at IS NOT NULL ORDER BY ordinal DESC";
-    connection.first(sql, [session], |row| row.get(0))
+/// The model that the conversation was last sent to, and how.
+pub fn last_model(connection: &Connection, session: &SessionId) -> Result<Option<(String, Box<TurnSettings>)>> {
+    let sql = "SELECT model, settings FROM turns WHERE session_id = ? AND kind = 'prompt' AND started_at IS NOT NULL ORDER BY ordinal DESC";
+    connection.first(sql, [session], |row| Ok((row.get(0)?, row.get::<_, Json<_>>(1)?.0)))
 }
 
 pub fn any(connection: &Connection, session: &SessionId) -> Result<bool> {

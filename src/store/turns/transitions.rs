@@ -117,6 +117,8 @@ pub struct Claim {
     pub settled: Vec<Wait>,
     /// The prompts that joined a parked turn. The runtime may have held them only in memory.
     pub steers: Vec<String>,
+    /// The GitHub account that a parked turn had.
+    pub acts_as: Option<String>,
 }
 
 /// Finds the session's next work. A turn that it returns is `running`.
@@ -142,9 +144,15 @@ pub fn claim(tx: &mut Tx, session: &SessionId, has_slot: bool, roles: &Roles) ->
     let (binding, session) = (bindings::current(tx, session)?, sessions::get(tx, session)?);
     let sql = format!("SELECT prompt FROM {OPEN} AND joined_turn_id = ?2 ORDER BY ordinal");
     let steers = tx.all(&sql, (&session.id, &turn.id), |row| row.get(0))?;
-    let token: Option<_> = tx.value("SELECT token_id FROM turns WHERE id = ?", [&turn.id])?;
+    let mut stored = tx.prepare_cached("SELECT token_id, acts_as FROM turns WHERE id = ?")?;
+    let (token, acts_as): (Option<_>, _) = stored.query_one([&turn.id], |row| row.try_into())?;
     let sender = users::caller(tx, token.as_ref(), roles);
-    Ok(Work::Run(Claim { steers, turn, session, binding, sender, settled }.into()))
+    Ok(Work::Run(Claim { steers, turn, session, binding, sender, settled, acts_as }.into()))
+}
+
+/// Only a turn's first account counts.
+pub fn note_account(tx: &mut Tx, turn: &TurnId, account: &str) -> Result<()> {
+    tx.run("UPDATE turns SET acts_as = ? WHERE id = ? AND acts_as IS NULL", (account, turn)).map(drop)
 }
 
 /// Joins the queued steers to a running turn. One with attachments, or another sender, model or settings, stays queued.
