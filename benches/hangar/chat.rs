@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::rig::{ANSWER, Side};
 
-pub const TOKEN: &str = "owner-token-for-the-benchmark";
+pub const TOKEN: &str = "owner-token-for-the-benchmark-0123456789";
 
 pub fn client() -> Client {
     Client::builder().no_proxy().timeout(Duration::from_secs(300)).build().unwrap()

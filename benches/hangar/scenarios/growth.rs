@@ -35,7 +35,7 @@ const STORY: &str = r#"
     GET /v1/webhooks/errands
     GET /v1/me
     GET /v1/me/credit
-    PUT /v1/auth-profiles/github-copilot:spare < {"token": "$token"}
+    PUT /v1/auth-profiles/github-copilot:spare < {"token": "gho_spare"}
     GET /v1/auth-profiles
     DELETE /v1/auth-profiles/github-copilot:spare
     POST /v1/github/connections < {"scope": "agent", "agent": "main", "token": "$token"}
@@ -79,6 +79,10 @@ const STORY: &str = r#"
     GET /v1/sessions/$new/changes
     GET /v1/sessions/$new/diff
     GET /v1/sessions/$new/files/.gitignore
+    hangar publish $new --title First
+    POST /v1/sessions/$new/turns?wait=true < {"prompt": "!$edit"} > turn=/id approval=/waitingOn/id
+    POST /v1/approvals/$approval/decision < {"decision": "allow-once"}
+    GET /v1/sessions/$new/turns/$turn?wait=true
     POST /v1/sessions/$new/publications?wait=true < {"title": "Mark files"} > publication=/id head=/headCommit
     GET /v1/sessions/$new/publications
     GET /v1/publications/$publication
@@ -86,7 +90,6 @@ const STORY: &str = r#"
     PATCH /v1/publications/$publication/pull-request < {"title": "Mark some files"}
     POST /v1/sessions/$new/sync < {}
     POST /v1/sessions/$new/compact < {}
-    hangar publish $new --title Again
     POST /v1/publications/$publication/ready < {"expectedHeadCommit": "$head"}
     POST /v1/publications/$publication/merge < {"expectedHeadCommit": "$head", "mergeMethod": "squash"}
     DELETE /v1/sessions/$new
@@ -131,7 +134,7 @@ struct Installation {
 impl Installation {
     async fn of_size(size: usize, model: &Model) -> Self {
         let github = GitHub::start();
-        github.private_repository("acme/app", &["alice"]);
+        github.public_repository("acme/app", &["alice"]);
         github.commit_with("acme/app", "main", |root| plant_some(root, 500 * size));
         github.open_issue("acme/app", json!({ "title": "A fault" }));
         let sections = json!({ "gateway": { "github": { "endpoints": github.endpoints() } } });
