@@ -71,7 +71,9 @@ impl PlainGit<'_> {
 }
 
 fn plain<'a>(github: &'a GitHub, token: &'a str) -> PlainGit<'a> {
-    PlainGit { github, token, http: reqwest::Client::builder().no_proxy().user_agent("benchmark").build().unwrap() }
+    // A script has no connection to reuse, and the fake may be closing an idle one.
+    let client = reqwest::Client::builder().no_proxy().user_agent("benchmark").pool_max_idle_per_host(0);
+    PlainGit { github, token, http: client.build().unwrap() }
 }
 
 /// On a repository of 50,000 files.
@@ -99,7 +101,7 @@ pub async fn large(rig: &Rig) -> Vec<Row> {
         clones.push(milliseconds(async { plain.clone_into(folder) }).await);
         rustix::fs::sync();
         opens.push(milliseconds(async { session = open(&hangar).await }).await);
-        // Git rereads files that are as new as its index, which an agent's checkout never is for long.
+        // An agent never publishes in the second of its checkout.
         tokio::time::sleep(Duration::from_millis(1100)).await;
         rustix::fs::sync();
         edit(folder, round);
