@@ -71,9 +71,7 @@ impl PlainGit<'_> {
 }
 
 fn plain<'a>(github: &'a GitHub, token: &'a str) -> PlainGit<'a> {
-    // A script has no connection to reuse, and the fake may be closing an idle one.
-    let client = reqwest::Client::builder().no_proxy().user_agent("benchmark").pool_max_idle_per_host(0);
-    PlainGit { github, token, http: client.build().unwrap() }
+    PlainGit { github, token, http: reqwest::Client::builder().no_proxy().user_agent("benchmark").build().unwrap() }
 }
 
 /// On a repository of 50,000 files.

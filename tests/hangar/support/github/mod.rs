@@ -136,6 +136,8 @@ impl GitHub {
         std::thread::spawn(move || {
             actix_web::rt::System::new().block_on(async {
                 let server = HttpServer::new(app).workers(1).shutdown_timeout(0);
+                // Its one thread runs git too, so a crowd can wait for longer than actix would.
+                let server = server.client_request_timeout(Duration::ZERO).keep_alive(Duration::from_secs(600));
                 let server = server.shutdown_signal(async { stopped.await.unwrap_or_default() });
                 server.listen(listener)?.listen_uds(socket)?.run().await
             })
