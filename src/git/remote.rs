@@ -89,3 +89,20 @@ fn meaning(complaint: &str) -> Code {
         Code::GitUnreachable
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rate_limit_is_waited_out_and_another_refusal_is_not() {
+        let remote = Remote::new(&"https://github.com/".parse().unwrap(), "acme/app", None);
+        let meaning_of = |said: &str| {
+            let stderr = format!("remote: {said}\nfatal: The requested URL returned error: 403");
+            let problem = remote.explain(&Output { code: Some(128), stdout: Vec::new(), stderr });
+            (problem.code, problem.retry_after)
+        };
+        assert_eq!(meaning_of("API rate limit exceeded"), (Code::GitUnreachable, Some(60)));
+        assert_eq!(meaning_of("Permission denied"), (Code::RepositoryForbidden, None));
+    }
+}
