@@ -91,7 +91,7 @@ pub fn commands(line: &str) -> Checked<'_, Vec<Command<'_>>> {
     }
     let mut parser = Parser::new();
     parser.set_language(&tree_sitter_bash::LANGUAGE.into()).expect("the grammar suits the library");
-    let mut read = |offset, _| &line.as_bytes()[offset..];
+    let mut read = |offset, _| line.as_bytes().get(offset..).unwrap_or_default();
     let tree = parser
         .parse_custom_encoding::<Narrowed, _, _>(&mut read, None, None)
         .filter(|tree| !tree.root_node().has_error())
