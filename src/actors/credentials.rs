@@ -48,8 +48,9 @@ pub async fn subscribed(core: &Core, agent: Agent<'_>, settings: &TurnSettings) 
     };
     let config = core.config();
     // On GitHub Enterprise Cloud, `gh`'s variables hold that host's token, which github.com's Copilot must not get.
-    let host = config.gateway.github.host.as_str();
-    let is_elsewhere = host.ends_with(".ghe.com") && !config.runtime.env.values().any(|it| it.expose().contains(host));
+    let host = &config.gateway.github.host;
+    let is_elsewhere =
+        host.is_enterprise_cloud() && !config.runtime.env.values().any(|it| it.expose().contains(host.as_str()));
     let is_foreign = |name: &str| is_elsewhere && matches!(name, "GH_TOKEN" | "GITHUB_TOKEN");
     let auth = match wishes.choose(|name| std::env::var(name).ok().filter(|_| !is_foreign(name))) {
         Source::Ready(auth) => auth,

@@ -75,9 +75,13 @@ impl GithubHost {
         self.0 == DOTCOM
     }
 
+    pub fn is_enterprise_cloud(&self) -> bool {
+        self.0.ends_with(".ghe.com")
+    }
+
     /// GitHub Enterprise Server, as against the hosts that GitHub runs.
     pub fn is_server(&self) -> bool {
-        !self.is_dotcom() && !self.0.ends_with(".ghe.com")
+        !self.is_dotcom() && !self.is_enterprise_cloud()
     }
 
     /// Where `gh` looks for this host's token, in its order.

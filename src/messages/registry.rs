@@ -18,4 +18,4 @@ pub struct CreateSession {
     pub idempotency: Option<Idempotency>,
 }
 
-mailbox!(RegistryMailbox: CreateSession,  SubmitTurn, Compact, AskAside, AbortTurn, DeleteSession, ExpireSession, RequestPublication, Wake);
+mailbox!(RegistryMailbox: CreateSession, SubmitTurn, Compact, AskAside, AbortTurn, DeleteSession, ExpireSession, RequestPublication, Wake);

@@ -12,7 +12,7 @@ use crate::streams::Notice;
 
 /// Few enough that removing a long session does not hold up other writes.
 const ROWS_REMOVED_AT_ONCE: u32 = 1000;
-const FEW: u32 = 200;
+const FEW_SESSIONS: u32 = 200;
 
 pub(super) fn read(row: &Row) -> rusqlite::Result<Session> {
     Ok(Session {
@@ -151,8 +151,8 @@ pub fn list(connection: &Connection, viewer: Option<&UserId>, paging: Paging) ->
 pub(super) fn few_visible(connection: &Connection, viewer: &UserId) -> Result<Option<Vec<SessionId>>> {
     let sql = "SELECT id FROM sessions WHERE created_by = ?1
                UNION ALL SELECT session_id FROM members WHERE user_id = ?1 LIMIT ?2 + 1";
-    let ids: Vec<_> = connection.all(sql, (viewer, FEW), |row| row.get(0))?;
-    Ok((ids.len() <= FEW as usize).then_some(ids))
+    let ids: Vec<_> = connection.all(sql, (viewer, FEW_SESSIONS), |row| row.get(0))?;
+    Ok((ids.len() <= FEW_SESSIONS as usize).then_some(ids))
 }
 
 /// Oldest first, for work on the whole installation.

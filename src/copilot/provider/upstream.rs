@@ -111,7 +111,6 @@ impl Upstream {
             request = request.with(HeaderName::from_static(name), version);
         }
         let configured = provider.headers.iter().map(|(name, value)| (name.as_str(), value.expose().to_owned()));
-
         for (name, value) in api::key_header(provider).into_iter().chain(configured) {
             // `Provider::check` has passed both.
             if let (Ok(name), Ok(mut value)) = (HeaderName::try_from(name), HeaderValue::try_from(value)) {
